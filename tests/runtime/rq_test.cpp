@@ -70,13 +70,14 @@ TEST_CASE("a file that is cut, damaged or from a later release is refused") {
   }
   file.back() ^= std::byte{1};
   CHECK_THROWS_WITH(from_rq(file), "the file is damaged: its checksum does not match");
-  file[8] = std::byte{2};
-  CHECK_THROWS_WITH(from_rq(file), "the file has format version 2, and this release reads up to version 1");
+  file[8] = std::byte{3};
+  CHECK_THROWS_WITH(from_rq(file), "the file has format version 3, and this release reads up to version 2");
 }
 
 TEST_CASE("a changed payload under a good checksum either runs or is refused") {
   detail::byte_writer payload;
-  detail::put_graph(payload, sample_model());
+  detail::constant_writer constants;
+  detail::put_graph(payload, sample_model(), constants);
   test::random_source random(7);
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {

@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -13,20 +12,15 @@
 #include <requant/kernels/convolution.hpp>
 #include <requant/kernels/unpacked_convolution.hpp>
 
+#include "kernels/dense/problems.hpp"
 #include "support/archs.hpp"
 #include "support/random.hpp"
 
 using namespace requant;
-namespace dense = detail::dense;
+using namespace requant::test::dense_tests;
 
 namespace {
 
-// The set with the most kernels to choose from.
-#ifdef __AVX2__
-using richest_arch = avx2;
-#else
-using richest_arch = best_arch;
-#endif
 constexpr bool sums_bytes_in_int16 = richest_arch::name == isa::avx2;
 
 using axis = window_axis;
@@ -43,95 +37,6 @@ std::vector<storage_t<Out>> convolve(const kernels::convolution_parameters<In, W
   return y;
 }
 
-struct alignas(dense::cache_line) line {
-  std::array<std::byte, dense::cache_line> bytes;
-};
-
-/// A layer with its data, in types that are chosen at run time.
-struct problem {
-  convolution_shape shape;
-  dense::input_format input{dtype::uint8, quint<8>::codes, 0};
-  dense::output_format output{1, {0, qint<8>::codes}};
-  std::vector<std::byte> x{};
-  std::vector<std::int16_t> weights{};
-  std::vector<std::int32_t> weight_zeros{};
-  std::vector<std::int64_t> bias{};
-  std::vector<multiplier> scales{};
-  std::size_t threads = 1;
-
-  dense::layer layer() const {
-    return {shape, input, {weights.data(), dtype::int16}, weight_zeros, dense::integer_view(std::span(bias)), threads};
-  }
-
-  void fill_input(const auto& code_at) {
-    x.clear();
-    x.reserve(shape.input_size() * input.element_bytes());
-    for (std::size_t i = 0; i < shape.input_size(); ++i) {
-      const std::int64_t code = code_at(i);
-      x.push_back(static_cast<std::byte>(code));
-      if (input.element_bytes() == 2) x.push_back(static_cast<std::byte>(code >> 8));
-    }
-  }
-
-  /// The output's bytes. Scratch starts as rubbish, and every output must be finished exactly once.
-  template <class Arch>
-  std::vector<std::byte> run(const dense::engine<Arch>& engine) const {
-    std::vector<line> packed(engine.packed_bytes() / sizeof(line));
-    std::vector<line> scratch(engine.scratch_bytes() / sizeof(line));
-    std::ranges::fill(std::as_writable_bytes(std::span(scratch)), std::byte{0x7F});
-    std::vector<std::byte> y(shape.output_size() * output.element_bytes);
-    std::vector<int> finished(shape.output_size());
-    engine.pack(layer(), scales, packed.front().bytes.data());
-    for (std::size_t task = engine.tasks(); task-- > 0;) {
-      engine.run(task, {x.data(), packed.front().bytes.data(), scratch.front().bytes.data()}, y.data(),
-                 [&](const dense::output_region& region) {
-                   for (std::size_t i = 0; i < region.rows * region.columns; ++i) {
-                     const std::size_t row = region.first_row + i / region.columns;
-                     ++finished.at(row * shape.output_channels + region.first_column + i % region.columns);
-                   }
-                 });
-    }
-    CHECK(std::cmp_equal(std::ranges::count(finished, 1), finished.size()));
-    return y;
-  }
-
-  /// Compares every method of every vector architecture with the scalar kernel, and returns the names of
-  /// `richest_arch`'s.
-  std::set<std::string> check_every_method() const {
-    const std::vector<std::byte> expected = run(dense::engine<scalar>(layer(), output));
-    const dense::layer source = layer();
-    const auto bounds = dense::layer_bounds::of(source);
-    std::set<std::string> names;
-    test::for_each_arch([&]<class Arch>(Arch) {
-      if constexpr (vector_architecture<Arch>) {
-        dense::method_survey<Arch>(source, bounds).for_each([&](const dense::method& method) {
-          const dense::engine<Arch> engine(source, bounds, output, method);
-          const std::string name(engine.name());
-          INFO("kernel: ", name);
-          CHECK(run(engine) == expected);
-          if (std::same_as<Arch, richest_arch>) names.insert(name);
-        });
-      }
-    });
-    return names;
-  }
-};
-
-std::size_t pick(test::random_source& random, std::initializer_list<std::size_t> choices) {
-  return choices.begin()[random.next() % choices.size()];
-}
-
-/// Mostly anywhere in `codes`, and often at an end.
-std::int64_t extreme_code(test::random_source& random, code_range codes) {
-  if (random.next() % 4 != 0) return random.integer(codes.min, codes.max);
-  return random.next() % 2 == 0 ? codes.min : codes.max;
-}
-
-code_range random_codes(test::random_source& random, std::initializer_list<std::size_t> widths) {
-  const auto bits = static_cast<int>(pick(random, widths));
-  return code_range::of_width(bits, random.next() % 2 == 0);
-}
-
 axis random_axis(test::random_source& random, std::size_t longest) {
   axis made{.kernel = pick(random, {1, 2, 3, 3, 5}), .dilation = pick(random, {1, 1, 1, 2, 3})};
   const std::size_t before = pick(random, {0, 1, 2, 4});
@@ -139,38 +44,6 @@ axis random_axis(test::random_source& random, std::size_t longest) {
   const std::size_t shortest = std::max(made.reach(), before + after + 1) - before - after;
   return axis::sliding(shortest + random.next() % longest, made.kernel, pick(random, {1, 1, 2, 3}), before, after,
                        made.dilation);
-}
-
-/// Random types, codes and scales, such that most outputs lie within their range and an error of one in a sum often
-/// shows.
-problem random_problem(test::random_source& random, const convolution_shape& shape) {
-  problem made{.shape = shape, .threads = pick(random, {1, 1, 2, 3})};
-  const code_range inputs = random_codes(random, {8, 8, 8, 8, 8, 8, 4, 6, 12, 16});
-  made.input = {detail::storage_for(inputs), inputs, static_cast<std::int32_t>(extreme_code(random, inputs))};
-  made.fill_input([&](std::size_t) { return extreme_code(random, inputs); });
-
-  const auto weight_codes =
-      code_range::of_width(static_cast<int>(pick(random, {8, 8, 8, 8, 2, 4, 5, 6, 7, 11, 16})), true);
-  for (std::size_t i = 0; i < shape.weight_size(); ++i) {
-    made.weights.push_back(static_cast<std::int16_t>(extreme_code(random, weight_codes)));
-  }
-
-  const code_range outputs = random_codes(random, {8, 8, 8, 5, 16, 16});
-  made.output = {size_of(detail::storage_for(outputs)),
-                 {static_cast<std::int32_t>(random.integer(outputs.min, outputs.max)), outputs},
-                 static_cast<rounding>(pick(random, {0, 0, 0, 0, 1, 2, 3, 4}))};
-  if (random.next() % 4 == 0) made.output.encoding.codes.min = made.output.encoding.zero_point;
-
-  const double typical_sum = static_cast<double>(inputs.max - inputs.min) * static_cast<double>(weight_codes.max) *
-                             std::sqrt(static_cast<double>(shape.terms())) / 3;
-  const bool has_weight_zeros = random.next() % 6 == 0;
-  for (std::size_t channel = 0; channel < shape.output_channels; ++channel) {
-    const auto span = static_cast<double>(outputs.max - outputs.min);
-    made.scales.push_back(multiplier::nearest(random.real(0.1, 0.5) * span / typical_sum, 24));
-    made.bias.push_back(static_cast<std::int64_t>(random.real(-typical_sum, typical_sum)));
-    if (has_weight_zeros) made.weight_zeros.push_back(static_cast<std::int32_t>(extreme_code(random, weight_codes)));
-  }
-  return made;
 }
 
 /// Sweeps `rounds` layers whose shapes come from `make_shape`, and returns the kernels that the best architecture ran.
@@ -183,8 +56,6 @@ std::set<std::string> sweep(std::uint64_t seed, int rounds, const auto& make_sha
   }
   return names;
 }
-
-constexpr bool has_vectors = vector_architecture<best_arch>;
 
 }  // namespace
 
@@ -239,7 +110,7 @@ TEST_CASE("every kernel equals the scalar one on matrix products") {
   });
   CHECK(names.contains("widen") == has_vectors);
   CHECK(names.contains("widen-vector") == has_vectors);
-  CHECK(names.contains("widen-int64") == has_vectors);
+  CHECK(names.contains("widen-planes") == has_vectors);
   for (const char* name :
        {"bytes-run2", "bytes-run4", "bytes-run8", "split", "split-run2", "split-run4", "split-run8"}) {
     CHECK(names.contains(name) == sums_bytes_in_int16);
@@ -288,7 +159,7 @@ TEST_CASE("the depthwise kernel equals the scalar one") {
                              .groups = channels};
   });
   CHECK(names.contains("depthwise") == has_vectors);
-  CHECK(names.contains("depthwise-int64") == has_vectors);
+  CHECK(names.contains("depthwise-int48") == has_vectors);
 }
 
 TEST_CASE("a kernel is offered up to its bound and no further, and is exact there") {
