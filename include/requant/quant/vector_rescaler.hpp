@@ -186,7 +186,8 @@ class code_rescaler {
 
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
     const lanes carried = shift_right_lanes(numbers * mantissa_.low + half_.low, lanes(cut_));
-    return shift_right_lanes(numbers * mantissa_.high + half_.high + carried, lanes(rest_));
+    const auto high = reinterpret<std::uint32_t>(numbers) * reinterpret<std::uint32_t>(mantissa_.high);  // may wrap
+    return shift_right_lanes(reinterpret<std::int32_t>(high) + half_.high + carried, lanes(rest_));
   }
 
  private:

@@ -12,7 +12,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 
 /// It multiplies only the 32 bits of a sum that matter most, and keeps at least 12 fraction bits of the result. What it
 /// leaves out can add one unit of those, and where that would change the result, it says that it is in doubt. Results
-/// beyond +-2^17 are only known to be so.
+/// of 2^17 - 4 and more are only known to be that large, which saturates any code.
 template <vector_architecture Arch>
 class wide_rescaler {
  public:

@@ -12,7 +12,6 @@
 
 #include <requant/core/some_names.hpp>
 #include <requant/passes/weighted_layers.hpp>
-#include <requant/quantize/convert/tied_embeddings.hpp>
 #include <requant/quantize/layer_settings.hpp>
 #include <requant/quantize/precision/range_analysis.hpp>
 #include <requant/quantize/refine/tuned_layers.hpp>
@@ -68,7 +67,6 @@ REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_sche
   const bool is_exact = options.arithmetic == arithmetic_kind::exact;
   const bool is_default = options.scheme.empty();
   const bool may_be_wide = is_exact && !options.target.takes_only_codes;
-  if (may_be_wide) choices.tied_layers = find_tied_layers(model, choices);
   if (is_exact) {
     widen_outputs(model, operators, choices);
     widen_coordinates(model, operators, choices);

@@ -74,7 +74,7 @@ template <class Arch>
 tally sweep_wide_rescaler(bool is_near_tie) {
   using lanes = detail::int32_lanes<Arch>;
   using column = std::array<std::int32_t, lanes::size>;
-  constexpr code_range known{-(1 << 17), 1 << 17};
+  constexpr code_range known{4 - (1 << 17), (1 << 17) - 4};
   test::random_source random(2);
   tally found;
   for (int trial = 0; trial < 20'000; ++trial) {

@@ -27,10 +27,8 @@ class block_kernel {
   static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
     const convolution_shape& shape = source.shape;
     const weight_blocks& blocks = source.blocks;
-    const std::int64_t reach = magnitude(source.input.relative_to(source.input.zero_point));
-    // No channel's weights have magnitudes that sum to more than twice `products` / `reach`.
     return blocks.size > 0 && blocks.size % (short_run * Arch::word_bytes) == 0 &&
-           blocks.range.max - blocks.range.min < 16 && reach > 0 && 2 * bounds.products / reach <= largest_part / 255 &&
+           blocks.range.max - blocks.range.min < 16 && 256 * bounds.heaviest <= largest_part &&
            shape == convolution_shape::matrix_product(shape.space.width.output, shape.terms(), shape.output_channels);
   }
 

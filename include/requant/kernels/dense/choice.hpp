@@ -113,7 +113,9 @@ class method_survey {
     const std::size_t batches = shape.groups * 2 * ceil_div(shape.group_outputs(), panel_columns<Arch>);
     const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + costs.winograd_output) +
                                      shape.groups * ceil_div(inputs, panel_columns<Arch>) * costs.winograd_input;
-    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
+    const std::size_t planes = winograd_kernel<Side, Arch>::planes_for(layer_, bounds_);
+    return points *
+           (planes * squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
   }
 
   const layer& layer_;

@@ -109,8 +109,8 @@ class engine {
     if constexpr (vector_architecture<Arch>) {
       if (chosen.kind == kernel_kind::depthwise) return depthwise_kernel<Arch>(source, bounds);
       if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
-      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
-      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source, bounds);
+      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source, bounds);
       if constexpr (kernel_variant<Arch>::multiplies_bytes) {
         if (chosen.kind == kernel_kind::blocks) return block_kernel<Arch>(source, bounds);
       }

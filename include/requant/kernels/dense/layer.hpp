@@ -159,6 +159,7 @@ struct layer_bounds {
   code_range weights;
   std::int64_t products = 0;  ///< the largest magnitude of a sum without its bias
   std::int64_t sums = 0;      ///< and with it
+  std::int64_t heaviest = 0;  ///< the largest magnitude of a sum of one channel's positive weights, or negative ones
 
   static layer_bounds of(const layer& source) noexcept {
     const code_range x = source.input.relative_to(source.input.zero_point);
@@ -169,6 +170,7 @@ struct layer_bounds {
       bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
+      bounds.heaviest = std::max({bounds.heaviest, positive, -negative});
       bounds.products = std::max(bounds.products, magnitude(reach));
       bounds.sums = std::max(bounds.sums, magnitude({reach.min + bias, reach.max + bias}));
     }

@@ -106,10 +106,7 @@ REQUANT_LAZY void equalise(refinement_job& job, double strength, bool may_run = 
   graph model = job.calibrated.reference();
   graph_editor edit(model, job.calibrated.operators());
   std::vector<layer_link> links = find_links(edit);
-  const auto is_tied = [&](const node* layer) { return job.choices.tied_layers.contains(layer->name); };
-  std::erase_if(links, [&](const layer_link& link) {
-    return !job.covers(*link.source) || std::ranges::any_of(link.readers, is_tied);
-  });
+  std::erase_if(links, [&](const layer_link& link) { return !job.covers(*link.source); });
   job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
   if (links.empty()) return;
   if (job.work_limit && has_channel_records(links, edit, job.calibrated)) {

@@ -29,9 +29,7 @@ struct refinement_job {
 
   precision_search* search = nullptr;  ///< for a refinement that chooses widths
 
-  bool covers(const node& layer) const {
-    return (!layers || layers(layer)) && !choices.tied_layers.contains(layer.name);
-  }
+  bool covers(const node& layer) const { return !layers || layers(layer); }
 };
 
 }  // namespace requant::detail
