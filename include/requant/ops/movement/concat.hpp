@@ -62,8 +62,10 @@ struct definition<concat, Lazy> : concat {
       auto target = detail::strided_view::of(y.extents);
       target.narrow(along, std::exchange(start, start + extents[along]), extents[along]);
       const std::size_t offset = static_cast<std::size_t>(target.first) * size_of(y.type);
-      parts.push_back({{context, y.type, detail::strided_view::of(extents), target}, offset});
+      detail::copy_views copy{detail::strided_view::of(extents), target};
       if (is_one_run && context.input(index).size() > 0) context.place_input(index, offset);
+      if (!is_one_run) copy = detail::merge_earlier_copies(context, index, {copy}).front();
+      parts.push_back({{context, y.type, copy.from, copy.to}, offset});
     }
     return [parts = std::move(parts)](const frame& run) {
       for (std::size_t index = 0; index < parts.size(); ++index) {
@@ -92,11 +94,15 @@ struct definition<split, Lazy> : split, detail::data_mover {
 
   step prepare(auto, plan_context& context) const {
     const std::vector<detail::strided_view> views = parts(context);
+    std::vector<detail::copy_views> wanted;
+    std::ranges::for_each(views,
+                          [&](const auto& view) { wanted.push_back({view, detail::strided_view::of(view.extents)}); });
+    wanted = detail::merge_earlier_copies(context, 0, std::move(wanted));
     std::vector<std::pair<std::size_t, detail::view_copy>> copies;
-    for (std::size_t index = 0; index < views.size(); ++index) {
+    for (std::size_t index = 0; index < wanted.size(); ++index) {
       if (!context.has_output(index)) continue;
-      const auto target = detail::strided_view::of(views[index].extents);
-      copies.emplace_back(index, detail::view_copy(context, context.input(0).type, views[index], target));
+      copies.emplace_back(index,
+                          detail::view_copy(context, context.input(0).type, wanted[index].from, wanted[index].to));
     }
     return [copies = std::move(copies)](const frame& run) {
       for (const auto& [index, copy] : copies) {

@@ -15,6 +15,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/bytes.hpp>
 #include <requant/ops/movement/axis_order.hpp>
+#include <requant/ops/movement/merged_copy.hpp>
 #include <requant/ops/operand_checks.hpp>
 
 namespace requant::detail {
@@ -49,9 +50,11 @@ class view_copy {
 /// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
 REQUANT_LAZY step copy_view(plan_context& context, const strided_view& source) {
   if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
-  context.offer_view(source);
-  return [copy = view_copy(context, context.input(0).type, source, strided_view::of(source.extents))](
-             const frame& run) { copy(run.input(0), run.output(0)); };
+  const auto [from, to] = merge_earlier_copies(context, 0, {{source, strided_view::of(source.extents)}}).front();
+  context.offer_view(from);
+  return [copy = view_copy(context, context.input(0).type, from, to)](const frame& run) {
+    copy(run.input(0), run.output(0));
+  };
 }
 
 /// The bytes of one element.
