@@ -1,8 +1,10 @@
 // A decoder against the same model run at exact lengths, with its caches fed back.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,7 +73,32 @@ const shape growing_counts{3, 1, 1, 1, 1, 1, 1, 2, 1, 25, 1, 1};
 
 const std::vector<language_model::features> all_features{{true, true}, {true, false}, {false, true}, {false, false}};
 
+std::int64_t likeliest_token(const tensor& logits) {
+  const std::span<const float> last = logits.values<float>().last(language_model::vocabulary);
+  return std::ranges::max_element(last) - last.begin();
+}
+
 }  // namespace
+
+TEST_CASE("a decoder generates the text that the plain model does") {
+  const graph model = quantized_model({});
+  const tensor prompt = longs({1, 3}, {5, 7, 11});
+  constexpr std::size_t longest = 12;
+
+  requant::decoder text(model);
+  requant::tensor logits = text.run({prompt}).front();
+  while (text.length() < longest) {
+    const requant::tensor next({1, 1}, std::vector{likeliest_token(logits)});
+    logits = text.run({next}).front();
+  }
+
+  plain_decoder plain(model);
+  tensor expected = plain.logits(prompt);
+  for (std::size_t length = prompt.size(); length < longest; ++length) {
+    expected = plain.logits(longs({1, 1}, {likeliest_token(expected)}));
+  }
+  CHECK(logits == expected);
+}
 
 TEST_CASE("a decoder's last step gives what the whole text gives at once") {
   random_source random(2);

@@ -105,8 +105,9 @@ class decoder_state {
 
   REQUANT_LAZY void make_room(const token_counts& counts) {
     const std::size_t needed = length_ + static_cast<std::size_t>(counts.added);
-    if (length_ > 0 && needed <= capacity_) return;
-    std::size_t capacity = mask_ != no_value && positions_ != no_value ? least_capacity_ : needed;
+    const bool takes_padding = mask_ != no_value && positions_ != no_value;
+    if (takes_padding && length_ > 0 && needed <= capacity_) return;
+    std::size_t capacity = takes_padding ? least_capacity_ : needed;
     while (capacity < needed)
       capacity *= 2;
     batch_ = counts.batch;
