@@ -2963,7 +2963,8 @@ class code_rescaler {
 
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
     const lanes carried = shift_right_lanes(numbers * mantissa_.low + half_.low, lanes(cut_));
-    return shift_right_lanes(numbers * mantissa_.high + half_.high + carried, lanes(rest_));
+    const auto high = reinterpret<std::uint32_t>(numbers) * reinterpret<std::uint32_t>(mantissa_.high);  // may wrap
+    return shift_right_lanes(reinterpret<std::int32_t>(high) + half_.high + carried, lanes(rest_));
   }
 
  private:
@@ -3665,6 +3666,7 @@ struct layer_bounds {
   code_range weights;
   std::int64_t products = 0;  ///< the largest magnitude of a sum without its bias
   std::int64_t sums = 0;      ///< and with it
+  std::int64_t heaviest = 0;  ///< the largest magnitude of a sum of one channel's positive weights, or negative ones
 
   static layer_bounds of(const layer& source) noexcept {
     const code_range x = source.input.relative_to(source.input.zero_point);
@@ -3675,6 +3677,7 @@ struct layer_bounds {
       bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
+      bounds.heaviest = std::max({bounds.heaviest, positive, -negative});
       bounds.products = std::max(bounds.products, magnitude(reach));
       bounds.sums = std::max(bounds.sums, magnitude({reach.min + bias, reach.max + bias}));
     }
@@ -4786,10 +4789,8 @@ class block_kernel {
   static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
     const convolution_shape& shape = source.shape;
     const weight_blocks& blocks = source.blocks;
-    const std::int64_t reach = magnitude(source.input.relative_to(source.input.zero_point));
-    // No channel's weights have magnitudes that sum to more than twice `products` / `reach`.
     return blocks.size > 0 && blocks.size % (short_run * Arch::word_bytes) == 0 &&
-           blocks.range.max - blocks.range.min < 16 && reach > 0 && 2 * bounds.products / reach <= largest_part / 255 &&
+           blocks.range.max - blocks.range.min < 16 && 256 * bounds.heaviest <= largest_part &&
            shape == convolution_shape::matrix_product(shape.space.width.output, shape.terms(), shape.output_channels);
   }
 
@@ -6310,7 +6311,7 @@ namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The output is cut into squares of `Side` by `Side` pixels. The input of each is transformed to `points` values for
 /// each channel; each point is then a matrix product of its own, squares by channels; and the products are transformed
-/// back.
+/// back. Inputs that are too wide for the transform go through it as two planes, low + 256 * high.
 template <std::size_t Side, vector_architecture Arch>
 class winograd_kernel {
   using transforms = winograd_transforms<Side>;
@@ -6325,15 +6326,20 @@ class winograd_kernel {
       return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
     };
     const window& space = source.shape.space;
-    const std::int64_t inputs = magnitude(source.input.relative_to(source.input.zero_point));
-    return fits(space.height) && fits(space.width) && space.depth.kernel == 1 &&
-           inputs * transforms::input_gain <= INT16_MAX &&
-           magnitude(bounds.weights) * transforms::weight_gain <= INT16_MAX &&
-           bounds.products <= transforms::largest_sum && !bounds.needs_int64();
+    const bool has_room = planes_for(source, bounds) == 1 || 256 * bounds.heaviest <= transforms::largest_sum;
+    return fits(space.height) && fits(space.width) && space.depth.kernel == 1 && has_room &&
+           magnitude(bounds.weights) * transforms::weight_gain <= INT16_MAX;
   }
 
-  explicit winograd_kernel(const layer& source) noexcept
+  static constexpr std::size_t planes_for(const layer& source, const layer_bounds& bounds) noexcept {
+    const std::int64_t inputs = magnitude(source.input.relative_to(source.input.zero_point));
+    const bool fits = inputs * transforms::input_gain <= INT16_MAX && bounds.products <= transforms::largest_sum;
+    return fits && !bounds.needs_int64() ? 1 : 2;
+  }
+
+  winograd_kernel(const layer& source, const layer_bounds& bounds) noexcept
       : space_(source.shape.space),
+        planes_(planes_for(source, bounds)),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
         grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input),
@@ -6345,16 +6351,23 @@ class winograd_kernel {
     const std::size_t squares = grid_.box_pixels();
     rows_ = packed_.add<std::uint32_t>(squares);
     steps_ = packed_.add<std::uint32_t>(ceil_div(group_inputs_, 2));
-    bias_ = packed_.add<std::int32_t>(source.shape.output_channels);
+    bias_ = {packed_, source.shape.output_channels, has_wide_sums()};
     weights_ = packed_.add<std::int16_t>(source.shape.groups * group_panels_ * points * point_weights_);
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
-    inputs_ = scratch_.add<std::int16_t>(squares * square_inputs());
+    staged_highs_ = scratch_.add<std::byte>(has_wide_sums() ? grid_.box_bytes() : 0);
+    inputs_ = scratch_.add<std::int16_t>(planes_ * plane_inputs());
     products_ = scratch_.add<std::int32_t>(squares_at_once() * points * width);
     sums_ = scratch_.add<std::int32_t>(squares * Side * Side * width);
+    highs_ = scratch_.add<std::int32_t>(has_wide_sums() ? sums_.count : 0);
+    parts_ = scratch_.add<std::int32_t>(highs_.count);
   }
 
-  std::string_view name() const noexcept { return Side == 2 ? "winograd-2x2" : "winograd-4x4"; }
-  bool has_wide_sums() const noexcept { return false; }
+  std::string_view name() const noexcept {
+    if (has_wide_sums()) return Side == 2 ? "winograd-2x2-planes" : "winograd-4x4-planes";
+    return Side == 2 ? "winograd-2x2" : "winograd-4x4";
+  }
+
+  bool has_wide_sums() const noexcept { return planes_ > 1; }
   std::size_t group_columns() const noexcept { return group_outputs_; }
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
@@ -6368,10 +6381,10 @@ class winograd_kernel {
     for (std::size_t step = 0; step < steps_.count; ++step) {
       steps_.in(packed)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
     }
-    for (std::size_t channel = 0; channel < bias_.count; ++channel) {
+    for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
       const std::size_t column = channel % group_outputs_;
       const std::size_t panel = channel / group_outputs_ * group_panels_ + column / width;
-      bias_.in(packed)[channel] = static_cast<std::int32_t>(source.bias[channel]);
+      bias_.pack(channel, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel),
                   weights_.in(packed) + panel * points * point_weights_ + column % width * 2);
     }
@@ -6381,15 +6394,21 @@ class winograd_kernel {
     const task_split::task task = tasks_.at(index);
     const box part = grid_.at(task.box);
     const std::size_t first_channel = task.group * group_outputs_;
-    transform_inputs(grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), sizeof(input_lanes)), part,
-                     inputs_.in(memory.scratch));
+    // A window of several taps is always staged in the memory that it is given.
+    grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), sizeof(input_lanes));
+    if (has_wide_sums()) {
+      cut_planes(memory.scratch);
+      transform_inputs(staged_highs_.in(memory.scratch), part, inputs_.in(memory.scratch) + plane_inputs());
+    }
+    transform_inputs(staged_.in(memory.scratch), part, inputs_.in(memory.scratch));
 
     for (std::size_t column = task.first_column; column < task.end_column; column += width) {
-      multiply_panel(part, task.group * group_panels_ + column / width, first_channel + column, memory);
+      const bool fits = sum_panel(part, task.group * group_panels_ + column / width, first_channel + column, memory);
       for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t offset) {
         consumer.store({{first_pixel, pixels, first_channel + column, std::min(width, task.end_column - column)},
                         sums_.in(memory.scratch) + offset * width,
-                        width});
+                        width,
+                        fits ? nullptr : highs_.in(memory.scratch) + offset * width});
       });
     }
     for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t) {
@@ -6424,6 +6443,18 @@ class winograd_kernel {
   /// A spare cache line keeps the squares of a tile out of each other's cache sets.
   constexpr std::size_t square_inputs() const noexcept {
     return points * point_inputs_ + cache_line / sizeof(std::int16_t);
+  }
+
+  constexpr std::size_t plane_inputs() const noexcept { return grid_.box_pixels() * square_inputs(); }
+
+  REQUANT_FLATTEN void cut_planes(std::byte* scratch) const noexcept {
+    auto* lows = reinterpret_cast<std::int16_t*>(staged_.in(scratch));
+    auto* highs = reinterpret_cast<std::int16_t*>(staged_highs_.in(scratch));
+    for (std::size_t i = 0, count = staged_.count / sizeof(std::int16_t); i < count; i += input_lanes::size) {
+      const auto whole = input_lanes::load_unaligned(lows + i);
+      (whole & input_lanes(0xFF)).store_unaligned(lows + i);
+      (whole >> 8).store_unaligned(highs + i);
+    }
   }
 
   /// {make(0), ..., make(Count - 1)}
@@ -6505,11 +6536,34 @@ class winograd_kernel {
     }
   }
 
-  /// The sums of a box for one panel of channels.
-  void multiply_panel(const box& part, std::size_t panel, std::size_t channel,
+  /// The sums of a box for one panel of channels, from `channel` on. True if they fit int32.
+  bool sum_panel(const box& part, std::size_t panel, std::size_t channel, const task_memory& memory) const noexcept {
+    const std::int32_t* bias = bias_.lows(memory.packed) + channel;
+    const wide_block<Arch> totals{sums_.in(memory.scratch), highs_.in(memory.scratch)};
+    if (!has_wide_sums()) {
+      multiply_panel(part, panel, {inputs_.in(memory.scratch), bias, totals.sums}, memory);
+      return true;
+    }
+    static constexpr std::int32_t zeros[width]{};
+    const std::size_t pixels = part.pixels() * Side * Side;
+    std::int32_t* parts = parts_.in(memory.scratch);
+    totals.start(bias, bias_.highs(memory.packed) + channel, pixels, width);
+    multiply_panel(part, panel, {inputs_.in(memory.scratch), zeros, parts}, memory);
+    totals.add(parts, 0, pixels * width);
+    multiply_panel(part, panel, {inputs_.in(memory.scratch) + plane_inputs(), zeros, parts}, memory);
+    return totals.add(parts, 8, pixels * width);
+  }
+
+  struct plane_product {
+    const std::int16_t* inputs;
+    const std::int32_t* bias;
+    std::int32_t* sums;
+  };
+
+  void multiply_panel(const box& part, std::size_t panel, const plane_product& plane,
                       const task_memory& memory) const noexcept {
     tile_job job{
-        .left = reinterpret_cast<const std::byte*>(inputs_.in(memory.scratch)),
+        .left = reinterpret_cast<const std::byte*>(plane.inputs),
         .steps = steps_.all(memory.packed),
         .left_panel_bytes = point_inputs_ * sizeof(std::int16_t),
         .right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + panel * points * point_weights_),
@@ -6518,14 +6572,13 @@ class winograd_kernel {
         .sums = products_.in(memory.scratch),
         .stride = points * width};
     std::size_t across = 0;
-    std::int32_t* sums = sums_.in(memory.scratch);
+    std::int32_t* sums = plane.sums;
     const std::size_t line = part.width * Side * width;
     for (std::size_t first = 0; first < part.pixels(); first += squares_at_once()) {
       job.rows = rows_.all(memory.packed).subspan(first, std::min(squares_at_once(), part.pixels() - first));
       multiply_points(job);
       for (std::size_t i = 0; i < job.rows.size(); ++i) {
-        transform_products(job.sums + i * job.stride, bias_.in(memory.packed) + channel, sums + across * Side * width,
-                           line);
+        transform_products(job.sums + i * job.stride, plane.bias, sums + across * Side * width, line);
         if (++across == part.width) {
           across = 0;
           sums += Side * line;
@@ -6565,6 +6618,7 @@ class winograd_kernel {
   }
 
   window space_;
+  std::size_t planes_;
   std::size_t group_inputs_;
   std::size_t group_outputs_;
   box_grid<Arch> grid_;
@@ -6576,14 +6630,17 @@ class winograd_kernel {
   memory_layout packed_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
-  section<std::int32_t> bias_;
+  initial_sums bias_;
   section<std::int16_t> weights_;
 
   memory_layout scratch_;
   section<std::byte> staged_;
+  section<std::byte> staged_highs_;
   section<std::int16_t> inputs_;
   section<std::int32_t> products_;
   section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
@@ -6695,7 +6752,9 @@ class method_survey {
     const std::size_t batches = shape.groups * 2 * ceil_div(shape.group_outputs(), panel_columns<Arch>);
     const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + costs.winograd_output) +
                                      shape.groups * ceil_div(inputs, panel_columns<Arch>) * costs.winograd_input;
-    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
+    const std::size_t planes = winograd_kernel<Side, Arch>::planes_for(layer_, bounds_);
+    return points *
+           (planes * squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
   }
 
   const layer& layer_;
@@ -7025,7 +7084,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 
 /// It multiplies only the 32 bits of a sum that matter most, and keeps at least 12 fraction bits of the result. What it
 /// leaves out can add one unit of those, and where that would change the result, it says that it is in doubt. Results
-/// beyond +-2^17 are only known to be so.
+/// of 2^17 - 4 and more are only known to be that large, which saturates any code.
 template <vector_architecture Arch>
 class wide_rescaler {
  public:
@@ -7467,8 +7526,8 @@ class engine {
     if constexpr (vector_architecture<Arch>) {
       if (chosen.kind == kernel_kind::depthwise) return depthwise_kernel<Arch>(source, bounds);
       if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
-      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
-      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source, bounds);
+      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source, bounds);
       if constexpr (kernel_variant<Arch>::multiplies_bytes) {
         if (chosen.kind == kernel_kind::blocks) return block_kernel<Arch>(source, bounds);
       }
@@ -20825,6 +20884,96 @@ struct definition<multibox_transform_loc, Lazy> : detail::detector<multibox_tran
 }  // namespace ops
 }  // namespace requant
 
+// ---- requant/ops/movement/merged_copy.hpp ----
+// Copies that follow one another are one copy: a channel shuffle and the split after it, or slices that are joined.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace requant::detail {
+
+/// The two ends of a copy. They have the same extents.
+struct copy_views {
+  strided_view from;
+  strided_view to;
+};
+
+/// Follows the axes of a copy into the tensor of which its source is a view.
+class view_follower {
+ public:
+  /// The same copy, with some axes cut in two; none unless each then lies along one axis of `view`.
+  REQUANT_LAZY static std::optional<copy_views> follow(const copy_views& copy, const strided_view& view) {
+    view_follower follower(view, copy);
+    for (std::size_t axis = copy.from.extents.size(); axis-- > 0;) {
+      if (!follower.add(copy.from.extents[axis], copy.from.strides[axis], copy.to.strides[axis])) return std::nullopt;
+    }
+    return std::move(follower.found_);
+  }
+
+ private:
+  REQUANT_LAZY view_follower(const strided_view& view, const copy_views& copy)
+      : view_(view), dense_(row_major_strides(view.extents)), found_{{.first = view.first}, {.first = copy.to.first}} {
+    for (std::size_t axis = 0; axis < dense_.size(); ++axis) {
+      reached_.push_back(copy.from.first / dense_[axis] % view.extents[axis]);
+      found_.from.first += reached_.back() * view.strides[axis];
+    }
+  }
+
+  /// Adds an axis outside all others.
+  REQUANT_LAZY bool add(std::int64_t extent, std::int64_t stride, std::int64_t to_stride) {
+    while (extent > 1) {
+      const auto along = std::ranges::find_if(dense_, [&](std::int64_t step) { return step <= stride; });
+      if (along == dense_.end() || stride % *along != 0) return false;
+      const auto axis = static_cast<std::size_t>(along - dense_.begin());
+      const std::int64_t step = stride / *along;
+      const std::int64_t count = std::min(extent, (view_.extents[axis] - 1 - reached_[axis]) / step + 1);
+      if (count < 2 || extent % count != 0) return false;
+      reached_[axis] += (count - 1) * step;
+      prepend(found_.from, count, step * view_.strides[axis]);
+      prepend(found_.to, count, to_stride);
+      extent /= count;
+      stride *= count;
+      to_stride *= count;
+    }
+    return true;
+  }
+
+  REQUANT_LAZY static void prepend(strided_view& view, std::int64_t extent, std::int64_t stride) {
+    view.extents.insert(view.extents.begin(), extent);
+    view.strides.insert(view.strides.begin(), stride);
+  }
+
+  const strided_view& view_;
+  shape dense_;
+  shape reached_;  ///< the highest index along each axis of the view that the copy reads
+  copy_views found_;
+};
+
+/// Makes `copies`, which are all that a node reads of an input, do the work of as many copies before it as they can.
+/// A copy that repeats elements stays apart, since it would repeat that work too.
+REQUANT_LAZY std::vector<copy_views> merge_earlier_copies(plan_context& context, std::size_t index,
+                                                          std::vector<copy_views> copies) {
+  std::size_t skipped = 0;
+  for (const strided_view& view : context.views_before(index)) {
+    std::vector<copy_views> merged;
+    for (const copy_views& copy : copies) {
+      const bool is_empty = element_count(copy.from.extents) == 0;
+      if (auto found = is_empty ? copy : view_follower::follow(copy, view)) merged.push_back(std::move(*found));
+    }
+    if (merged.size() < copies.size()) break;
+    copies = std::move(merged);
+    ++skipped;
+  }
+  if (skipped > 0) context.skip_views(index, skipped);
+  return copies;
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/movement/data_mover.hpp ----
 // What the operators that move elements, and never look at them, have in common.
 
@@ -20870,9 +21019,11 @@ class view_copy {
 /// The step that writes a view of input 0 to output 0. It is free if the view moves nothing.
 REQUANT_LAZY step copy_view(plan_context& context, const strided_view& source) {
   if (source.is_dense() && context.output(0).size() == context.input(0).size()) return context.view();
-  context.offer_view(source);
-  return [copy = view_copy(context, context.input(0).type, source, strided_view::of(source.extents))](
-             const frame& run) { copy(run.input(0), run.output(0)); };
+  const auto [from, to] = merge_earlier_copies(context, 0, {{source, strided_view::of(source.extents)}}).front();
+  context.offer_view(from);
+  return [copy = view_copy(context, context.input(0).type, from, to)](const frame& run) {
+    copy(run.input(0), run.output(0));
+  };
 }
 
 /// The bytes of one element.
@@ -24940,8 +25091,10 @@ struct definition<concat, Lazy> : concat {
       auto target = detail::strided_view::of(y.extents);
       target.narrow(along, std::exchange(start, start + extents[along]), extents[along]);
       const std::size_t offset = static_cast<std::size_t>(target.first) * size_of(y.type);
-      parts.push_back({{context, y.type, detail::strided_view::of(extents), target}, offset});
+      detail::copy_views copy{detail::strided_view::of(extents), target};
       if (is_one_run && context.input(index).size() > 0) context.place_input(index, offset);
+      if (!is_one_run) copy = detail::merge_earlier_copies(context, index, {copy}).front();
+      parts.push_back({{context, y.type, copy.from, copy.to}, offset});
     }
     return [parts = std::move(parts)](const frame& run) {
       for (std::size_t index = 0; index < parts.size(); ++index) {
@@ -24970,11 +25123,15 @@ struct definition<split, Lazy> : split, detail::data_mover {
 
   step prepare(auto, plan_context& context) const {
     const std::vector<detail::strided_view> views = parts(context);
+    std::vector<detail::copy_views> wanted;
+    std::ranges::for_each(views,
+                          [&](const auto& view) { wanted.push_back({view, detail::strided_view::of(view.extents)}); });
+    wanted = detail::merge_earlier_copies(context, 0, std::move(wanted));
     std::vector<std::pair<std::size_t, detail::view_copy>> copies;
-    for (std::size_t index = 0; index < views.size(); ++index) {
+    for (std::size_t index = 0; index < wanted.size(); ++index) {
       if (!context.has_output(index)) continue;
-      const auto target = detail::strided_view::of(views[index].extents);
-      copies.emplace_back(index, detail::view_copy(context, context.input(0).type, views[index], target));
+      copies.emplace_back(index,
+                          detail::view_copy(context, context.input(0).type, wanted[index].from, wanted[index].to));
     }
     return [copies = std::move(copies)](const frame& run) {
       for (const auto& [index, copy] : copies) {
@@ -31475,8 +31632,9 @@ class decoder_state {
 
   REQUANT_LAZY void make_room(const token_counts& counts) {
     const std::size_t needed = length_ + static_cast<std::size_t>(counts.added);
-    if (length_ > 0 && needed <= capacity_) return;
-    std::size_t capacity = mask_ != no_value && positions_ != no_value ? least_capacity_ : needed;
+    const bool takes_padding = mask_ != no_value && positions_ != no_value;
+    if (takes_padding && length_ > 0 && needed <= capacity_) return;
+    std::size_t capacity = takes_padding ? least_capacity_ : needed;
     while (capacity < needed)
       capacity *= 2;
     batch_ = counts.batch;
@@ -45217,7 +45375,7 @@ struct recipe {
   name_set float_nodes{};         ///< nodes that are to work on dequantized values
   name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
-  name_set tied_layers{};         ///< layers that share an embedding's codes, which no refinement may change
+  name_set tied_layers{};         ///< layers whose codes an embedding is to share
 
   bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
 
@@ -45268,7 +45426,10 @@ struct recipe {
   REQUANT_LAZY scheme of_weights(const std::string& node_name) const {
     scheme chosen = setting_or(weight_schemes, node_name, weights);
     chosen.bits = setting_or(fixed_weight_bits, node_name, setting_or(weight_bits, node_name, chosen.bits));
-    if (chosen.bits > 8 && chosen.scales == granularity::per_block) chosen.scales = granularity::per_channel;
+    // Weights that were widened need no blocks, and only narrow ones have a kernel for them.
+    const bool was_widened = chosen.bits == 8 && weights.bits < 8 && weight_bits.contains(node_name);
+    if ((chosen.bits > 8 || was_widened) && chosen.scales == granularity::per_block)
+      chosen.scales = granularity::per_channel;
     return chosen;
   }
 
@@ -45892,9 +46053,7 @@ struct refinement_job {
 
   precision_search* search = nullptr;  ///< for a refinement that chooses widths
 
-  bool covers(const node& layer) const {
-    return (!layers || layers(layer)) && !choices.tied_layers.contains(layer.name);
-  }
+  bool covers(const node& layer) const { return !layers || layers(layer); }
 };
 
 }  // namespace requant::detail
@@ -47905,6 +48064,7 @@ REQUANT_LAZY std::optional<widening_steps> fewest_steps(const widening_steps& st
 // The one search for a better model. It serves the default scheme, budgets and `best`.
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <limits>
@@ -47925,7 +48085,16 @@ struct search_terms {
   int most_bits = in_floats;
   double most_time = std::numeric_limits<double>::infinity();  ///< as a factor on the time at the start
   std::optional<std::size_t> most_bytes{};
+  bool keeps_weights = false;  ///< only values may be widened
 };
+
+/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth a
+/// tenth. Towards a wrecked model, the price rises beyond anything that more bits cost.
+REQUANT_LAZY double worth_of_noise(double sqnr_db, const search_terms& terms) {
+  const auto error_at = [](double figure) { return std::pow(10, -figure / 20); };
+  const double error = error_at(std::min(sqnr_db, terms.ample_db));
+  return (10 * error + 2 * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
+}
 
 /// It holds the best trial so far, and takes another only if the judge confirms its gain.
 class precision_search {
@@ -47955,6 +48124,7 @@ class precision_search {
   REQUANT_API bool try_rescaling(const remedy& rescale, const search_terms& terms);
   REQUANT_API bool try_tuning(const search_terms& terms);
   REQUANT_API bool try_headroom(const search_terms& terms);
+  REQUANT_API bool try_tying(const search_terms& terms);
   REQUANT_API bool mend_ranges(const search_terms& terms);
   REQUANT_API bool buy_width(const search_terms& terms);
 
@@ -48576,10 +48746,7 @@ REQUANT_LAZY void equalise(refinement_job& job, double strength, bool may_run = 
   graph model = job.calibrated.reference();
   graph_editor edit(model, job.calibrated.operators());
   std::vector<layer_link> links = find_links(edit);
-  const auto is_tied = [&](const node* layer) { return job.choices.tied_layers.contains(layer->name); };
-  std::erase_if(links, [&](const layer_link& link) {
-    return !job.covers(*link.source) || std::ranges::any_of(link.readers, is_tied);
-  });
+  std::erase_if(links, [&](const layer_link& link) { return !job.covers(*link.source); });
   job.notes.push_back(text("equalised the channels of ", links.size(), " layers"));
   if (links.empty()) return;
   if (job.work_limit && has_channel_records(links, edit, job.calibrated)) {
@@ -49256,17 +49423,38 @@ REQUANT_LAZY std::size_t bytes_for_narrow_weights(const calibration& calibrated,
   return static_cast<std::size_t>(std::max(share, 1.01 * static_cast<double>(weight_bytes(narrow.model))));
 }
 
-/// What the default scheme does by the graph's structure, and a named one leaves out.
-REQUANT_LAZY void try_structure(refinement_job& job) {
+/// What the default scheme does by the graph's structure, and a named one leaves out. In a wrecked model other
+/// faults would hide its gain.
+REQUANT_LAZY void try_structure(refinement_job& job, bool is_wrecked) {
   recipe choices = job.search->best().choices;
   const std::size_t before = choices.value_bits.size();
   widen_residual_streams(job.calibrated.fused(), job.calibrated.operators(), choices);
   widen_inner_terms(job.calibrated.fused(), job.calibrated.operators(), choices);
   analyse_ranges(job.calibrated, {.widens = true}, choices);
   const std::size_t count = choices.value_bits.size() - before;
-  if (count > 0 && choices.activations.bits < wide_bits && job.search->keeps(job.search->attempt(std::move(choices)))) {
+  if (count == 0 || choices.activations.bits >= wide_bits) return;
+  if (is_wrecked) job.search->adopt(choices);
+  if (is_wrecked || job.search->keeps(job.search->attempt(std::move(choices)))) {
     job.notes.push_back(text("gave 16 bits to ", count, " inner terms and tensors that lead into normalisations"));
   }
+}
+
+/// A model that the scheme's activations wreck is mended as the default scheme would mend it, whatever time that takes.
+/// The weights that were asked for stay. Their noise would hide all other, so the search has 8 bits in their place.
+REQUANT_LAZY void mend_activations(refinement_job& job) {
+  precision_search& search = *job.search;
+  const recipe asked = search.best().choices;
+  recipe probe = asked;
+  probe.weights.bits = std::max(probe.weights.bits, 8);
+  if (probe.weights.scales == granularity::per_block) probe.weights.scales = granularity::per_channel;
+  search.adopt(std::move(probe));
+  if (search.best().judged.worst_db >= poor_db) return search.adopt(asked);
+
+  const bool may_be_wide = !job.calibrated.options().target.takes_only_codes;
+  search.improve({.most_bits = may_be_wide ? in_wide_numbers : wide_bits, .keeps_weights = true}, false);
+  recipe mended = search.best().choices;
+  mended.weights = asked.weights;
+  search.adopt(std::move(mended));
 }
 
 REQUANT_LAZY void try_rescalings(precision_search& search, const search_terms& terms) {
@@ -49288,19 +49476,26 @@ REQUANT_LAZY void refine_best(refinement_job& job) {
                      .most_bits = may_widen ? wide_bits : 8,
                      .most_time = 1.2,
                      .most_bytes = options.budget.max_bytes};
+  const verdict before = search.best().judged;
+  const bool may_change_structure = is_named && may_widen && !job.layers;
+  const bool is_wrecked = may_change_structure && before.sqnr_db < poor_db / 2;
+  if (is_wrecked) {
+    try_structure(job, true);
+    mend_activations(job);
+  }
   const bool has_narrow_weights = job.choices.weights.bits < 8;
   if (has_narrow_weights)
     terms.most_bytes =
         std::min(terms.most_bytes.value_or(SIZE_MAX), bytes_for_narrow_weights(job.calibrated, search.best()));
-  const verdict before = search.best().judged;
 
   // The noise of plainly rounded weights would hide every other, so a model that can afford it is tuned for each trial.
   const bool is_small = search.times().plain() < 1e9 && weight_bytes(search.best().model) < 2'000'000;
   if (is_small) search.try_tuning(terms);
-  if (is_named && may_widen && !job.layers) try_structure(job);
+  if (may_change_structure && !is_wrecked) try_structure(job, false);
   // A rescaling tightens ranges, and two or three samples would not show what that clips.
   if (is_named || search.measure().scored_samples() >= 4) try_rescalings(search, terms);
   if (!is_small) search.try_tuning(terms);
+  if (may_widen && !job.layers && !options.target.takes_only_codes) search.try_tying(terms);
   const bool is_wider = search.buy_width(terms);
   const bool is_larger = has_narrow_weights && search.spend_bytes(terms);
   const bool has_other_ranges = search.try_headroom(terms);
@@ -62773,123 +62968,6 @@ REQUANT_LAZY std::string poor_result_warning(const precision_search& search, con
 
 }  // namespace requant::detail
 
-// ---- requant/quantize/convert/tied_embeddings.hpp ----
-// A language model whose last layer has the weights of its embedding table stores them once.
-
-#include <algorithm>
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <vector>
-
-namespace requant::detail {
-
-/// Gather(rows) * Gather(peaks), as `scale_embedding_rows` leaves an embedding.
-struct embedding {
-  node* rows;
-  node* peaks;
-
-  REQUANT_LAZY static std::vector<embedding> all_of(const rewriter& links) {
-    std::vector<embedding> found;
-    const auto lookup_of = [&](value_id id) {
-      node* gather = links.producer<ops::gather>(id);
-      const tensor* table = gather == nullptr ? nullptr : links.constant(gather->inputs[0]);
-      const bool is_lookup = table != nullptr && table->rank() == 2 && gather->as<ops::gather>().axis == 0;
-      return is_lookup && links.sole_user(id) != nullptr ? gather : nullptr;
-    };
-    for (const node& product : links.model().nodes) {
-      if (!product.is<ops::mul>() || product.inputs.size() != 2) continue;
-      const embedding parts{lookup_of(product.inputs[0]), lookup_of(product.inputs[1])};
-      if (parts.rows == nullptr || parts.peaks == nullptr || parts.rows->inputs[1] != parts.peaks->inputs[1]) continue;
-      const std::int64_t count = links.constant(parts.rows->inputs[0])->extents().front();
-      if (links.constant(parts.peaks->inputs[0])->extents() == shape{count, 1}) found.push_back(parts);
-    }
-    return found;
-  }
-
-  /// Whether each number of the table is within `share` of its row's peak from that of `weights`.
-  REQUANT_LAZY bool holds(const value& weights, float share, const rewriter& links) const {
-    const value& table = links[rows->inputs[0]];
-    if (!weights.constant || weights.constant->extents() != table.constant->extents()) return false;
-    const auto reals_of = [](const value& held) {
-      return held.quantized ? dequantize_tensor(*held.constant, *held.quantized)
-                            : converted(*held.constant, dtype::float32);
-    };
-    const tensor own = reals_of(table);
-    const tensor factors = reals_of(links[peaks->inputs[0]]);
-    const tensor theirs = reals_of(weights);
-    const std::size_t length = own.size() / factors.size();
-    for (std::size_t row = 0; row < factors.size(); ++row) {
-      const float peak = factors.values<float>()[row];
-      const auto is_near = [&](float a, float b) { return std::abs(a * peak - b) <= share * std::abs(peak); };
-      if (!std::ranges::equal(own.values<float>().subspan(row * length, length),
-                              theirs.values<float>().subspan(row * length, length), is_near)) {
-        return false;
-      }
-    }
-    return true;
-  }
-};
-
-/// The layers of a float model whose weights are also an embedding, and will have a scale for each row of it.
-REQUANT_LAZY name_set find_tied_layers(graph model, const recipe& choices) {
-  const rewriter links(model);
-  name_set tied;
-  for (const embedding& table : embedding::all_of(links)) {
-    for (const node& layer : model.nodes) {
-      if (!layer.is<ops::linear>() || !layer.has_input(1)) continue;
-      const scheme wanted = choices.of_weights(layer.name);
-      const bool suits =
-          wanted.bits >= 8 && wanted.scales == granularity::per_channel && wanted.balance != symmetry::asymmetric;
-      if (suits && table.holds(links[layer.inputs[1]], 1e-5F, links)) tied.insert(layer.name);
-    }
-  }
-  return tied;
-}
-
-/// Makes `table` look up the codes of `weights`, with their scales for its peaks.
-REQUANT_LAZY void share_weights(const embedding& table, const value& weights, rewriter& edit) {
-  const auto look_up = [&](node& gather, shared_tensor contents, const quantization& grid) {
-    const value source{edit[gather.inputs[0]].name, contents->type(), contents->extents(), grid, contents};
-    edit.set_input(gather, 0, edit.add_value(source));
-    edit[gather.outputs[0]].quantized = grid;
-    edit[gather.outputs[0]].type = grid.storage();
-  };
-  const auto steps = static_cast<float>(weights.quantized->codes.max);
-  tensor peaks(dtype::float32, edit.constant(table.peaks->inputs[0])->extents());
-  std::ranges::transform(weights.quantized->maps, peaks.values<float>().begin(),
-                         [&](affine map) { return map.scale * steps; });
-  const quantization fine{{affine{std::ranges::max(peaks.values<float>()) / 32767}}, qint<16>::codes};
-  look_up(*table.rows, weights.constant, {{affine{1 / steps}}, weights.quantized->codes});
-  look_up(*table.peaks, share(quantize_tensor(peaks, fine)), fine);
-}
-
-/// In an integer model, for each of the `tied` layers whose weights are still its table's, and no coarser.
-REQUANT_LAZY void tie_embeddings(graph& model, const name_set& tied) {
-  constexpr float both_roundings = 1.5F / 127;
-  if (tied.empty()) return;
-  rewriter edit(model);
-  for (const embedding& table : embedding::all_of(edit)) {
-    const std::optional<quantization> own = edit[table.rows->inputs[0]].quantized;
-    for (const node& layer : model.nodes) {
-      if (!own || !edit[table.peaks->inputs[0]].quantized || !tied.contains(layer.name) || !layer.is<ops::linear>())
-        continue;
-      const value& weights = edit[layer.inputs[1]];
-      const bool is_fine = weights.quantized && weights.quantized->codes.bits() >= own->codes.bits() &&
-                           std::ssize(weights.quantized->maps) == weights.constant->extents().front() &&
-                           std::ranges::all_of(weights.quantized->maps, [](affine map) { return map.zero_point == 0; });
-      if (!is_fine || !table.holds(weights, both_roundings, edit)) continue;
-      share_weights(table, weights, edit);
-      break;
-    }
-  }
-  edit.finish();
-}
-
-}  // namespace requant::detail
-
 // ---- requant/quantize/first_recipe.hpp ----
 // The recipe that follows from the options and from the graph's structure, before anything is tried.
 
@@ -62953,7 +63031,6 @@ REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_sche
   const bool is_exact = options.arithmetic == arithmetic_kind::exact;
   const bool is_default = options.scheme.empty();
   const bool may_be_wide = is_exact && !options.target.takes_only_codes;
-  if (may_be_wide) choices.tied_layers = find_tied_layers(model, choices);
   if (is_exact) {
     widen_outputs(model, operators, choices);
     widen_coordinates(model, operators, choices);
@@ -71049,6 +71126,157 @@ REQUANT_LAZY layer_parameters stated_layer(const quantization& weights, std::spa
 
 }  // namespace requant::detail
 
+// ---- requant/quantize/convert/tied_embeddings.hpp ----
+// A language model whose last layer has the weights of its embedding table stores them once.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail {
+
+/// Gather(rows) * Gather(peaks), as `scale_embedding_rows` leaves an embedding.
+struct embedding {
+  node* rows;
+  node* peaks;
+
+  REQUANT_LAZY static std::vector<embedding> all_of(const rewriter& links) {
+    std::vector<embedding> found;
+    const auto lookup_of = [&](value_id id) {
+      node* gather = links.producer<ops::gather>(id);
+      const tensor* table = gather == nullptr ? nullptr : links.constant(gather->inputs[0]);
+      const bool is_lookup = table != nullptr && table->rank() == 2 && gather->as<ops::gather>().axis == 0;
+      return is_lookup && links.sole_user(id) != nullptr ? gather : nullptr;
+    };
+    for (const node& product : links.model().nodes) {
+      if (!product.is<ops::mul>() || product.inputs.size() != 2) continue;
+      const embedding parts{lookup_of(product.inputs[0]), lookup_of(product.inputs[1])};
+      if (parts.rows == nullptr || parts.peaks == nullptr || parts.rows->inputs[1] != parts.peaks->inputs[1]) continue;
+      const std::int64_t count = links.constant(parts.rows->inputs[0])->extents().front();
+      if (links.constant(parts.peaks->inputs[0])->extents() == shape{count, 1}) found.push_back(parts);
+    }
+    return found;
+  }
+
+  /// The table itself.
+  REQUANT_LAZY tensor reals(const rewriter& links) const {
+    tensor table = reals_of(links[rows->inputs[0]]);
+    const tensor factors = reals_of(links[peaks->inputs[0]]);
+    const std::size_t length = table.size() / factors.size();
+    for (std::size_t row = 0; row < factors.size(); ++row) {
+      const float peak = factors.values<float>()[row];
+      std::ranges::for_each(table.values<float>().subspan(row * length, length),
+                            [&](float& number) { number *= peak; });
+    }
+    return table;
+  }
+
+  REQUANT_LAZY bool has_shape_of(const node& layer, const rewriter& links) const {
+    const tensor* weights = layer.is<ops::linear>() && layer.has_input(1) ? links.constant(layer.inputs[1]) : nullptr;
+    return weights != nullptr && weights->size() > 0 &&
+           weights->extents() == links.constant(rows->inputs[0])->extents();
+  }
+
+  REQUANT_LAZY static tensor reals_of(const value& held) {
+    return held.quantized ? dequantize_tensor(*held.constant, *held.quantized)
+                          : converted(*held.constant, dtype::float32);
+  }
+};
+
+/// Smoothing has scaled each column of a tied layer's weights. These factors take them back to `table`, by least
+/// squares; none if that leaves more than `most_error` of the table's power.
+REQUANT_LAZY std::optional<tensor> column_factors(const tensor& weights, const tensor& table, double most_error) {
+  const auto length = static_cast<std::size_t>(table.extents().back());
+  std::vector<double> products(length);
+  std::vector<double> squares(length);
+  double power = 0;
+  for (std::size_t first = 0; first < table.size(); first += length) {
+    const std::span<const float> given = weights.values<float>().subspan(first, length);
+    const std::span<const float> wanted = table.values<float>().subspan(first, length);
+    for (std::size_t column = 0; column < length; ++column) {
+      products[column] += double{given[column]} * wanted[column];
+      squares[column] += double{given[column]} * given[column];
+      power += double{wanted[column]} * wanted[column];
+    }
+  }
+  tensor factors(dtype::float32, {table.extents().back()});
+  double explained = 0;
+  for (std::size_t column = 0; column < length; ++column) {
+    const double factor = squares[column] > 0 ? products[column] / squares[column] : 0;
+    factors.values<float>()[column] = static_cast<float>(factor);
+    explained += factor * products[column];
+  }
+  return power - explained < most_error * power ? std::optional(std::move(factors)) : std::nullopt;
+}
+
+/// The layers of a float model whose weights are also an embedding.
+REQUANT_LAZY name_set find_tied_layers(graph model) {
+  const rewriter links(model);
+  name_set tied;
+  for (const embedding& table : embedding::all_of(links)) {
+    for (const node& layer : model.nodes) {
+      if (!table.has_shape_of(layer, links)) continue;
+      if (column_factors(embedding::reals_of(links[layer.inputs[1]]), table.reals(links), 1e-8))
+        tied.insert(layer.name);
+    }
+  }
+  return tied;
+}
+
+/// Makes `table` look up the codes of `weights`, with their scales for its peaks, and multiply its columns by
+/// `factors`.
+REQUANT_LAZY void share_weights(const embedding& table, const value& weights, const tensor& factors, rewriter& edit) {
+  const auto look_up = [&](node& gather, const shared_tensor& contents, const quantization& grid) {
+    const value source{edit[gather.inputs[0]].name, contents->type(), contents->extents(), grid, contents};
+    edit.set_input(gather, 0, edit.add_value(source));
+    edit[gather.outputs[0]].quantized = grid;
+    edit[gather.outputs[0]].type = grid.storage();
+  };
+  const auto grid_for = [](const tensor& reals) {
+    return quantization{{affine{summarise(reals.values<float>()).peak() / 32767}}, qint<16>::codes};
+  };
+  const auto steps = static_cast<float>(weights.quantized->codes.max);
+  tensor peaks(dtype::float32, edit.constant(table.peaks->inputs[0])->extents());
+  std::ranges::transform(weights.quantized->maps, peaks.values<float>().begin(),
+                         [&](affine map) { return map.scale * steps; });
+  look_up(*table.rows, weights.constant, {{affine{1 / steps}}, weights.quantized->codes});
+  look_up(*table.peaks, share(quantize_tensor(peaks, grid_for(peaks))), grid_for(peaks));
+
+  const value_id rows = table.rows->outputs[0];
+  node& product = *edit.sole_user(rows);
+  const quantization grid = grid_for(factors);
+  const value_id columns = edit.add_constant(edit[rows].name + ":columns", quantize_tensor(factors, grid), grid);
+  const value scaled{.name = edit[rows].name + ":scaled", .extents = edit[rows].extents, .quantized = grid};
+  edit.set_input(product, 0, edit.add_node(ops::mul::name, {rows, columns}, {}, scaled));
+}
+
+/// In an integer model, for each of the `tied` layers that has a scale for each row, and no zero point.
+REQUANT_LAZY void tie_embeddings(graph& model, const name_set& tied) {
+  if (tied.empty()) return;
+  rewriter edit(model);
+  for (const embedding& table : embedding::all_of(edit)) {
+    if (!edit[table.rows->outputs[0]].quantized || !edit[table.peaks->outputs[0]].quantized) continue;
+    for (const node& layer : edit.present_nodes()) {
+      if (!tied.contains(layer.name) || !table.has_shape_of(layer, edit)) continue;
+      const value& weights = edit[layer.inputs[1]];
+      const bool suits = weights.quantized &&
+                         std::ssize(weights.quantized->maps) == weights.constant->extents().front() &&
+                         std::ranges::all_of(weights.quantized->maps, [](affine map) { return map.zero_point == 0; });
+      const auto factors = suits ? column_factors(embedding::reals_of(weights), table.reals(edit), 0.01) : std::nullopt;
+      if (!factors) continue;
+      share_weights(table, weights, *factors, edit);
+      break;
+    }
+  }
+  edit.finish();
+}
+
+}  // namespace requant::detail
+
 // ---- requant/quantize/convert/converter.ipp ----
 // The rules that operators quantize by, and the conversions between their operands.
 
@@ -72664,14 +72892,6 @@ REQUANT_API void rank_sites(std::vector<rounding_site>& sites, const trial& made
 
 namespace requant::detail {
 
-/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth a
-/// tenth. Towards a wrecked model, the price rises beyond anything that more bits cost.
-REQUANT_LAZY double worth_of_noise(double sqnr_db, const search_terms& terms) {
-  const auto error_at = [](double figure) { return std::pow(10, -figure / 20); };
-  const double error = error_at(std::min(sqnr_db, terms.ample_db));
-  return (10 * error + 2 * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
-}
-
 REQUANT_API precision_search::precision_search(calibration& calibrated, recipe start) : calibrated_(calibrated) {
   adopt(std::move(start));
   plain_bytes_ = static_cast<double>(weight_bytes(best_.model));
@@ -72738,7 +72958,7 @@ REQUANT_API std::vector<rounding_site> precision_search::free_sites(const trial&
   std::erase_if(sites, [&](const rounding_site& site) {
     const recipe& choices = made.choices;
     const bool is_fixed =
-        site.is_weights() ? choices.fixed_weight_bits.contains(site.node)
+        site.is_weights() ? terms.keeps_weights || choices.fixed_weight_bits.contains(site.node)
                           : choices.fixed_value_bits.contains(site.value) || choices.value_scales.contains(site.value);
     const auto own =
         std::ranges::find(site.writers, site.node, [](const timed_node* writer) { return writer->source->name; });
@@ -72878,9 +73098,6 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     work_left -= trial_work() + (surveys ? survey_work : 0);
 
     trial next = attempt(with_steps(from.choices, steps));
-    fprintf(stderr, "round %d: %zu steps, %.1f/%.1f -> %.1f/%.1f cost %.2f -> %.2f\n", round, steps.size(),
-            from.judged.least_db, from.judged.worst_db, next.judged.least_db, next.judged.worst_db, cost_of(from),
-            cost_of(next));
     note_steps(steps);
     // The judge's few samples may hide a small gain that the sensitivities show.
     const double measured_db = next.judged.gain_over(best_.judged);
@@ -72916,6 +73133,10 @@ REQUANT_API void precision_search::note_steps(std::span<const widening_step> ste
 REQUANT_API std::vector<std::string> precision_search::notes() const {
   std::vector<std::string> notes = rescalings_;
   if (is_tuned() && !tuning_.empty()) notes.push_back(tuning_);
+  if (!best_.choices.tied_layers.empty()) {
+    const std::vector<std::string> tied(best_.choices.tied_layers.begin(), best_.choices.tied_layers.end());
+    notes.push_back("stored an embedding once, as the weights of " + some_names(tied));
+  }
   if (range_factor_ != 1) notes.push_back(text("scaled the ranges by ", range_factor_));
   const auto list = [&](const char* words, int least, int most) {
     std::vector<std::string> names;
@@ -73346,6 +73567,27 @@ REQUANT_API void precision_search::improve(const search_terms& terms, bool may_t
   }
   // Other noise may have hidden what tuning gains. Only a small model's tuning depends on the widths.
   if (may_tune && (!tunes_early || (has_changed && (is_cheap || !was_tuned)))) try_tuning(terms);
+  if (terms.most_bits > wide_bits && !terms.keeps_weights) try_tying(terms);
+}
+
+/// An embedding needs 8 bits, so a layer that shares its codes gets them too.
+REQUANT_API bool precision_search::try_tying(const search_terms& terms) {
+  recipe choices = best_.choices;
+  choices.tied_layers = find_tied_layers(calibrated_.fused());
+  std::erase_if(choices.tied_layers, [&](const std::string& name) { return choices.fixed_weight_bits.contains(name); });
+  if (choices.tied_layers == best_.choices.tied_layers) return false;
+  for (const std::string& name : choices.tied_layers) {
+    if (choices.of_weights(name).bits >= 8) continue;
+    choices.weight_bits[name] = 8;
+    choices.tuned_layers.erase(name);
+  }
+  trial tied = attempt(std::move(choices));
+  if (!tied.is_made() || weight_bytes(tied.model) >= weight_bytes(best_.model)) return false;
+  const double saved = cost_of(best_) - cost_of(tied);
+  const double lost = worth_of_noise(tied.judged.least_db, terms) - worth_of_noise(best_.judged.least_db, terms);
+  if (lost > saved && best_.judged.gain_over(tied.judged) > least_gain_db) return false;
+  best_ = std::move(tied);
+  return true;
 }
 
 REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const search_terms& terms) {

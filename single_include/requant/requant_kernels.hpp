@@ -2963,7 +2963,8 @@ class code_rescaler {
 
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
     const lanes carried = shift_right_lanes(numbers * mantissa_.low + half_.low, lanes(cut_));
-    return shift_right_lanes(numbers * mantissa_.high + half_.high + carried, lanes(rest_));
+    const auto high = reinterpret<std::uint32_t>(numbers) * reinterpret<std::uint32_t>(mantissa_.high);  // may wrap
+    return shift_right_lanes(reinterpret<std::int32_t>(high) + half_.high + carried, lanes(rest_));
   }
 
  private:
@@ -3665,6 +3666,7 @@ struct layer_bounds {
   code_range weights;
   std::int64_t products = 0;  ///< the largest magnitude of a sum without its bias
   std::int64_t sums = 0;      ///< and with it
+  std::int64_t heaviest = 0;  ///< the largest magnitude of a sum of one channel's positive weights, or negative ones
 
   static layer_bounds of(const layer& source) noexcept {
     const code_range x = source.input.relative_to(source.input.zero_point);
@@ -3675,6 +3677,7 @@ struct layer_bounds {
       bounds.weights = {std::min(bounds.weights.min, range.min), std::max(bounds.weights.max, range.max)};
       const code_range reach{positive * x.min + negative * x.max, positive * x.max + negative * x.min};
       const std::int64_t bias = source.bias[channel];
+      bounds.heaviest = std::max({bounds.heaviest, positive, -negative});
       bounds.products = std::max(bounds.products, magnitude(reach));
       bounds.sums = std::max(bounds.sums, magnitude({reach.min + bias, reach.max + bias}));
     }
@@ -4786,10 +4789,8 @@ class block_kernel {
   static constexpr bool applies(const layer& source, const layer_bounds& bounds) noexcept {
     const convolution_shape& shape = source.shape;
     const weight_blocks& blocks = source.blocks;
-    const std::int64_t reach = magnitude(source.input.relative_to(source.input.zero_point));
-    // No channel's weights have magnitudes that sum to more than twice `products` / `reach`.
     return blocks.size > 0 && blocks.size % (short_run * Arch::word_bytes) == 0 &&
-           blocks.range.max - blocks.range.min < 16 && reach > 0 && 2 * bounds.products / reach <= largest_part / 255 &&
+           blocks.range.max - blocks.range.min < 16 && 256 * bounds.heaviest <= largest_part &&
            shape == convolution_shape::matrix_product(shape.space.width.output, shape.terms(), shape.output_channels);
   }
 
@@ -6310,7 +6311,7 @@ namespace requant::detail::dense::inline REQUANT_TARGET {
 
 /// The output is cut into squares of `Side` by `Side` pixels. The input of each is transformed to `points` values for
 /// each channel; each point is then a matrix product of its own, squares by channels; and the products are transformed
-/// back.
+/// back. Inputs that are too wide for the transform go through it as two planes, low + 256 * high.
 template <std::size_t Side, vector_architecture Arch>
 class winograd_kernel {
   using transforms = winograd_transforms<Side>;
@@ -6325,15 +6326,20 @@ class winograd_kernel {
       return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
     };
     const window& space = source.shape.space;
-    const std::int64_t inputs = magnitude(source.input.relative_to(source.input.zero_point));
-    return fits(space.height) && fits(space.width) && space.depth.kernel == 1 &&
-           inputs * transforms::input_gain <= INT16_MAX &&
-           magnitude(bounds.weights) * transforms::weight_gain <= INT16_MAX &&
-           bounds.products <= transforms::largest_sum && !bounds.needs_int64();
+    const bool has_room = planes_for(source, bounds) == 1 || 256 * bounds.heaviest <= transforms::largest_sum;
+    return fits(space.height) && fits(space.width) && space.depth.kernel == 1 && has_room &&
+           magnitude(bounds.weights) * transforms::weight_gain <= INT16_MAX;
   }
 
-  explicit winograd_kernel(const layer& source) noexcept
+  static constexpr std::size_t planes_for(const layer& source, const layer_bounds& bounds) noexcept {
+    const std::int64_t inputs = magnitude(source.input.relative_to(source.input.zero_point));
+    const bool fits = inputs * transforms::input_gain <= INT16_MAX && bounds.products <= transforms::largest_sum;
+    return fits && !bounds.needs_int64() ? 1 : 2;
+  }
+
+  winograd_kernel(const layer& source, const layer_bounds& bounds) noexcept
       : space_(source.shape.space),
+        planes_(planes_for(source, bounds)),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
         grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input),
@@ -6345,16 +6351,23 @@ class winograd_kernel {
     const std::size_t squares = grid_.box_pixels();
     rows_ = packed_.add<std::uint32_t>(squares);
     steps_ = packed_.add<std::uint32_t>(ceil_div(group_inputs_, 2));
-    bias_ = packed_.add<std::int32_t>(source.shape.output_channels);
+    bias_ = {packed_, source.shape.output_channels, has_wide_sums()};
     weights_ = packed_.add<std::int16_t>(source.shape.groups * group_panels_ * points * point_weights_);
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
-    inputs_ = scratch_.add<std::int16_t>(squares * square_inputs());
+    staged_highs_ = scratch_.add<std::byte>(has_wide_sums() ? grid_.box_bytes() : 0);
+    inputs_ = scratch_.add<std::int16_t>(planes_ * plane_inputs());
     products_ = scratch_.add<std::int32_t>(squares_at_once() * points * width);
     sums_ = scratch_.add<std::int32_t>(squares * Side * Side * width);
+    highs_ = scratch_.add<std::int32_t>(has_wide_sums() ? sums_.count : 0);
+    parts_ = scratch_.add<std::int32_t>(highs_.count);
   }
 
-  std::string_view name() const noexcept { return Side == 2 ? "winograd-2x2" : "winograd-4x4"; }
-  bool has_wide_sums() const noexcept { return false; }
+  std::string_view name() const noexcept {
+    if (has_wide_sums()) return Side == 2 ? "winograd-2x2-planes" : "winograd-4x4-planes";
+    return Side == 2 ? "winograd-2x2" : "winograd-4x4";
+  }
+
+  bool has_wide_sums() const noexcept { return planes_ > 1; }
   std::size_t group_columns() const noexcept { return group_outputs_; }
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
@@ -6368,10 +6381,10 @@ class winograd_kernel {
     for (std::size_t step = 0; step < steps_.count; ++step) {
       steps_.in(packed)[step] = static_cast<std::uint32_t>(step * Arch::word_bytes);
     }
-    for (std::size_t channel = 0; channel < bias_.count; ++channel) {
+    for (std::size_t channel = 0; channel < source.shape.output_channels; ++channel) {
       const std::size_t column = channel % group_outputs_;
       const std::size_t panel = channel / group_outputs_ * group_panels_ + column / width;
-      bias_.in(packed)[channel] = static_cast<std::int32_t>(source.bias[channel]);
+      bias_.pack(channel, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel),
                   weights_.in(packed) + panel * points * point_weights_ + column % width * 2);
     }
@@ -6381,15 +6394,21 @@ class winograd_kernel {
     const task_split::task task = tasks_.at(index);
     const box part = grid_.at(task.box);
     const std::size_t first_channel = task.group * group_outputs_;
-    transform_inputs(grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), sizeof(input_lanes)), part,
-                     inputs_.in(memory.scratch));
+    // A window of several taps is always staged in the memory that it is given.
+    grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), sizeof(input_lanes));
+    if (has_wide_sums()) {
+      cut_planes(memory.scratch);
+      transform_inputs(staged_highs_.in(memory.scratch), part, inputs_.in(memory.scratch) + plane_inputs());
+    }
+    transform_inputs(staged_.in(memory.scratch), part, inputs_.in(memory.scratch));
 
     for (std::size_t column = task.first_column; column < task.end_column; column += width) {
-      multiply_panel(part, task.group * group_panels_ + column / width, first_channel + column, memory);
+      const bool fits = sum_panel(part, task.group * group_panels_ + column / width, first_channel + column, memory);
       for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t offset) {
         consumer.store({{first_pixel, pixels, first_channel + column, std::min(width, task.end_column - column)},
                         sums_.in(memory.scratch) + offset * width,
-                        width});
+                        width,
+                        fits ? nullptr : highs_.in(memory.scratch) + offset * width});
       });
     }
     for_each_line(part, [&](std::size_t first_pixel, std::size_t pixels, std::size_t) {
@@ -6424,6 +6443,18 @@ class winograd_kernel {
   /// A spare cache line keeps the squares of a tile out of each other's cache sets.
   constexpr std::size_t square_inputs() const noexcept {
     return points * point_inputs_ + cache_line / sizeof(std::int16_t);
+  }
+
+  constexpr std::size_t plane_inputs() const noexcept { return grid_.box_pixels() * square_inputs(); }
+
+  REQUANT_FLATTEN void cut_planes(std::byte* scratch) const noexcept {
+    auto* lows = reinterpret_cast<std::int16_t*>(staged_.in(scratch));
+    auto* highs = reinterpret_cast<std::int16_t*>(staged_highs_.in(scratch));
+    for (std::size_t i = 0, count = staged_.count / sizeof(std::int16_t); i < count; i += input_lanes::size) {
+      const auto whole = input_lanes::load_unaligned(lows + i);
+      (whole & input_lanes(0xFF)).store_unaligned(lows + i);
+      (whole >> 8).store_unaligned(highs + i);
+    }
   }
 
   /// {make(0), ..., make(Count - 1)}
@@ -6505,11 +6536,34 @@ class winograd_kernel {
     }
   }
 
-  /// The sums of a box for one panel of channels.
-  void multiply_panel(const box& part, std::size_t panel, std::size_t channel,
+  /// The sums of a box for one panel of channels, from `channel` on. True if they fit int32.
+  bool sum_panel(const box& part, std::size_t panel, std::size_t channel, const task_memory& memory) const noexcept {
+    const std::int32_t* bias = bias_.lows(memory.packed) + channel;
+    const wide_block<Arch> totals{sums_.in(memory.scratch), highs_.in(memory.scratch)};
+    if (!has_wide_sums()) {
+      multiply_panel(part, panel, {inputs_.in(memory.scratch), bias, totals.sums}, memory);
+      return true;
+    }
+    static constexpr std::int32_t zeros[width]{};
+    const std::size_t pixels = part.pixels() * Side * Side;
+    std::int32_t* parts = parts_.in(memory.scratch);
+    totals.start(bias, bias_.highs(memory.packed) + channel, pixels, width);
+    multiply_panel(part, panel, {inputs_.in(memory.scratch), zeros, parts}, memory);
+    totals.add(parts, 0, pixels * width);
+    multiply_panel(part, panel, {inputs_.in(memory.scratch) + plane_inputs(), zeros, parts}, memory);
+    return totals.add(parts, 8, pixels * width);
+  }
+
+  struct plane_product {
+    const std::int16_t* inputs;
+    const std::int32_t* bias;
+    std::int32_t* sums;
+  };
+
+  void multiply_panel(const box& part, std::size_t panel, const plane_product& plane,
                       const task_memory& memory) const noexcept {
     tile_job job{
-        .left = reinterpret_cast<const std::byte*>(inputs_.in(memory.scratch)),
+        .left = reinterpret_cast<const std::byte*>(plane.inputs),
         .steps = steps_.all(memory.packed),
         .left_panel_bytes = point_inputs_ * sizeof(std::int16_t),
         .right = reinterpret_cast<const std::byte*>(weights_.in(memory.packed) + panel * points * point_weights_),
@@ -6518,14 +6572,13 @@ class winograd_kernel {
         .sums = products_.in(memory.scratch),
         .stride = points * width};
     std::size_t across = 0;
-    std::int32_t* sums = sums_.in(memory.scratch);
+    std::int32_t* sums = plane.sums;
     const std::size_t line = part.width * Side * width;
     for (std::size_t first = 0; first < part.pixels(); first += squares_at_once()) {
       job.rows = rows_.all(memory.packed).subspan(first, std::min(squares_at_once(), part.pixels() - first));
       multiply_points(job);
       for (std::size_t i = 0; i < job.rows.size(); ++i) {
-        transform_products(job.sums + i * job.stride, bias_.in(memory.packed) + channel, sums + across * Side * width,
-                           line);
+        transform_products(job.sums + i * job.stride, plane.bias, sums + across * Side * width, line);
         if (++across == part.width) {
           across = 0;
           sums += Side * line;
@@ -6565,6 +6618,7 @@ class winograd_kernel {
   }
 
   window space_;
+  std::size_t planes_;
   std::size_t group_inputs_;
   std::size_t group_outputs_;
   box_grid<Arch> grid_;
@@ -6576,14 +6630,17 @@ class winograd_kernel {
   memory_layout packed_;
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
-  section<std::int32_t> bias_;
+  initial_sums bias_;
   section<std::int16_t> weights_;
 
   memory_layout scratch_;
   section<std::byte> staged_;
+  section<std::byte> staged_highs_;
   section<std::int16_t> inputs_;
   section<std::int32_t> products_;
   section<std::int32_t> sums_;
+  section<std::int32_t> highs_;
+  section<std::int32_t> parts_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
@@ -6695,7 +6752,9 @@ class method_survey {
     const std::size_t batches = shape.groups * 2 * ceil_div(shape.group_outputs(), panel_columns<Arch>);
     const std::uint64_t point_cost = batches * (ceil_div(inputs, 2) * step_cost(0) + costs.winograd_output) +
                                      shape.groups * ceil_div(inputs, panel_columns<Arch>) * costs.winograd_input;
-    return points * (squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
+    const std::size_t planes = winograd_kernel<Side, Arch>::planes_for(layer_, bounds_);
+    return points *
+           (planes * squares * point_cost + inputs * shape.output_channels * sizeof(std::int16_t) * costs.weight_byte);
   }
 
   const layer& layer_;
@@ -7025,7 +7084,7 @@ namespace requant::detail::inline REQUANT_TARGET {
 
 /// It multiplies only the 32 bits of a sum that matter most, and keeps at least 12 fraction bits of the result. What it
 /// leaves out can add one unit of those, and where that would change the result, it says that it is in doubt. Results
-/// beyond +-2^17 are only known to be so.
+/// of 2^17 - 4 and more are only known to be that large, which saturates any code.
 template <vector_architecture Arch>
 class wide_rescaler {
  public:
@@ -7467,8 +7526,8 @@ class engine {
     if constexpr (vector_architecture<Arch>) {
       if (chosen.kind == kernel_kind::depthwise) return depthwise_kernel<Arch>(source, bounds);
       if (chosen.kind == kernel_kind::panel) return panel_kernel<Arch>(source, bounds, chosen.run_length);
-      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source);
-      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source);
+      if (chosen.kind == kernel_kind::winograd_2) return winograd_kernel<2, Arch>(source, bounds);
+      if (chosen.kind == kernel_kind::winograd_4) return winograd_kernel<4, Arch>(source, bounds);
       if constexpr (kernel_variant<Arch>::multiplies_bytes) {
         if (chosen.kind == kernel_kind::blocks) return block_kernel<Arch>(source, bounds);
       }

@@ -62,7 +62,7 @@ std::size_t tables_in(const graph& model) {
 
 tensor with_one_other_weight() {
   tensor head = uneven_table();
-  head.values<float>().back() += 0.001F;
+  head.values<float>().back() += 0.1F;
   return head;
 }
 
@@ -72,26 +72,34 @@ TEST_CASE("a tied embedding is stored once, and is as accurate as one that is no
   const graph tied = with_head(uneven_table());
   const graph untied = with_head(with_one_other_weight());
   sample_list unseen = texts(2);
-  for (const char* scheme : {"", "w8a8"}) {
-    INFO("scheme '", std::string(scheme), "'");
-    const graph once = quantized(tied, {.scheme = scheme});
-    const graph twice = quantized(untied, {.scheme = scheme});
-    CHECK(tables_in(once) == 1);
-    CHECK(tables_in(twice) == 2);
+  const graph once = quantized(tied);
+  const graph twice = quantized(untied);
+  CHECK(tables_in(once) == 1);
+  CHECK(tables_in(twice) == 2);
 
-    const std::vector<std::byte> file = to_rq(once);
-    CHECK(file.size() + vocabulary * width * 9 / 10 < to_rq(twice).size());
-    const double accuracy = pooled_db(tied, from_rq(file), unseen);
-    CHECK(accuracy > 25);
-    CHECK(accuracy > pooled_db(untied, twice, unseen) - 1);
+  const std::vector<std::byte> file = to_rq(once);
+  CHECK(file.size() + vocabulary * width * 9 / 10 < to_rq(twice).size());
+  const double accuracy = pooled_db(tied, from_rq(file), unseen);
+  CHECK(accuracy > 25);
+  CHECK(accuracy > pooled_db(untied, twice, unseen) - 1);
+}
+
+TEST_CASE("an embedding is tied to weights whose columns were scaled") {
+  tensor head = uneven_table();
+  for (std::size_t i = 0; i < head.size(); ++i) {
+    head.values<float>()[i] *= i % 2 == 0 ? 1.25F : 0.8F;
   }
+  const graph model = with_head(head);
+  sample_list unseen = texts(2);
+  const graph once = quantized(model);
+  CHECK(tables_in(once) == 1);
+  CHECK(pooled_db(model, once, unseen) > 25);
 }
 
 TEST_CASE("a last layer with fewer bits than the embedding does not coarsen it") {
   const layer_settings coarse{.layers = [](const node& layer) { return layer.name == "head"; }, .weight_bits = 4};
   const graph tied = with_head(uneven_table());
-  CHECK(tables_in(quantized(tied, {.scheme = "w8a8", .layers = {coarse}})) == 2);
-  CHECK(tables_in(quantized(tied, {.scheme = "w8a16"})) == 2);
+  CHECK(tables_in(quantized(tied, {.layers = {coarse}})) == 2);
 }
 
 }  // namespace requant::test::tied_embedding_tests

@@ -54,7 +54,7 @@ struct recipe {
   name_set float_nodes{};         ///< nodes that are to work on dequantized values
   name_set same_bits_nodes{};     ///< those among them that are to give the same bits on every CPU
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
-  name_set tied_layers{};         ///< layers that share an embedding's codes, which no refinement may change
+  name_set tied_layers{};         ///< layers whose codes an embedding is to share
 
   bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
 
@@ -105,7 +105,10 @@ struct recipe {
   REQUANT_LAZY scheme of_weights(const std::string& node_name) const {
     scheme chosen = setting_or(weight_schemes, node_name, weights);
     chosen.bits = setting_or(fixed_weight_bits, node_name, setting_or(weight_bits, node_name, chosen.bits));
-    if (chosen.bits > 8 && chosen.scales == granularity::per_block) chosen.scales = granularity::per_channel;
+    // Weights that were widened need no blocks, and only narrow ones have a kernel for them.
+    const bool was_widened = chosen.bits == 8 && weights.bits < 8 && weight_bits.contains(node_name);
+    if ((chosen.bits > 8 || was_widened) && chosen.scales == granularity::per_block)
+      chosen.scales = granularity::per_channel;
     return chosen;
   }
 

@@ -12,6 +12,7 @@
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/graph/rewriter.hpp>
 #include <requant/ops/builtin.hpp>
+#include <requant/quantize/calibrate/statistics.hpp>
 #include <requant/quantize/recipe.hpp>
 
 namespace requant::detail {
@@ -39,79 +40,113 @@ struct embedding {
     return found;
   }
 
-  /// Whether each number of the table is within `share` of its row's peak from that of `weights`.
-  REQUANT_LAZY bool holds(const value& weights, float share, const rewriter& links) const {
-    const value& table = links[rows->inputs[0]];
-    if (!weights.constant || weights.constant->extents() != table.constant->extents()) return false;
-    const auto reals_of = [](const value& held) {
-      return held.quantized ? dequantize_tensor(*held.constant, *held.quantized)
-                            : converted(*held.constant, dtype::float32);
-    };
-    const tensor own = reals_of(table);
+  /// The table itself.
+  REQUANT_LAZY tensor reals(const rewriter& links) const {
+    tensor table = reals_of(links[rows->inputs[0]]);
     const tensor factors = reals_of(links[peaks->inputs[0]]);
-    const tensor theirs = reals_of(weights);
-    const std::size_t length = own.size() / factors.size();
+    const std::size_t length = table.size() / factors.size();
     for (std::size_t row = 0; row < factors.size(); ++row) {
       const float peak = factors.values<float>()[row];
-      const auto is_near = [&](float a, float b) { return std::abs(a * peak - b) <= share * std::abs(peak); };
-      if (!std::ranges::equal(own.values<float>().subspan(row * length, length),
-                              theirs.values<float>().subspan(row * length, length), is_near)) {
-        return false;
-      }
+      std::ranges::for_each(table.values<float>().subspan(row * length, length),
+                            [&](float& number) { number *= peak; });
     }
-    return true;
+    return table;
+  }
+
+  REQUANT_LAZY bool has_shape_of(const node& layer, const rewriter& links) const {
+    const tensor* weights = layer.is<ops::linear>() && layer.has_input(1) ? links.constant(layer.inputs[1]) : nullptr;
+    return weights != nullptr && weights->size() > 0 &&
+           weights->extents() == links.constant(rows->inputs[0])->extents();
+  }
+
+  REQUANT_LAZY static tensor reals_of(const value& held) {
+    return held.quantized ? dequantize_tensor(*held.constant, *held.quantized)
+                          : converted(*held.constant, dtype::float32);
   }
 };
 
-/// The layers of a float model whose weights are also an embedding, and will have a scale for each row of it.
-REQUANT_LAZY name_set find_tied_layers(graph model, const recipe& choices) {
+/// Smoothing has scaled each column of a tied layer's weights. These factors take them back to `table`, by least
+/// squares; none if that leaves more than `most_error` of the table's power.
+REQUANT_LAZY std::optional<tensor> column_factors(const tensor& weights, const tensor& table, double most_error) {
+  const auto length = static_cast<std::size_t>(table.extents().back());
+  std::vector<double> products(length);
+  std::vector<double> squares(length);
+  double power = 0;
+  for (std::size_t first = 0; first < table.size(); first += length) {
+    const std::span<const float> given = weights.values<float>().subspan(first, length);
+    const std::span<const float> wanted = table.values<float>().subspan(first, length);
+    for (std::size_t column = 0; column < length; ++column) {
+      products[column] += double{given[column]} * wanted[column];
+      squares[column] += double{given[column]} * given[column];
+      power += double{wanted[column]} * wanted[column];
+    }
+  }
+  tensor factors(dtype::float32, {table.extents().back()});
+  double explained = 0;
+  for (std::size_t column = 0; column < length; ++column) {
+    const double factor = squares[column] > 0 ? products[column] / squares[column] : 0;
+    factors.values<float>()[column] = static_cast<float>(factor);
+    explained += factor * products[column];
+  }
+  return power - explained < most_error * power ? std::optional(std::move(factors)) : std::nullopt;
+}
+
+/// The layers of a float model whose weights are also an embedding.
+REQUANT_LAZY name_set find_tied_layers(graph model) {
   const rewriter links(model);
   name_set tied;
   for (const embedding& table : embedding::all_of(links)) {
     for (const node& layer : model.nodes) {
-      if (!layer.is<ops::linear>() || !layer.has_input(1)) continue;
-      const scheme wanted = choices.of_weights(layer.name);
-      const bool suits =
-          wanted.bits >= 8 && wanted.scales == granularity::per_channel && wanted.balance != symmetry::asymmetric;
-      if (suits && table.holds(links[layer.inputs[1]], 1e-5F, links)) tied.insert(layer.name);
+      if (!table.has_shape_of(layer, links)) continue;
+      if (column_factors(embedding::reals_of(links[layer.inputs[1]]), table.reals(links), 1e-8))
+        tied.insert(layer.name);
     }
   }
   return tied;
 }
 
-/// Makes `table` look up the codes of `weights`, with their scales for its peaks.
-REQUANT_LAZY void share_weights(const embedding& table, const value& weights, rewriter& edit) {
-  const auto look_up = [&](node& gather, shared_tensor contents, const quantization& grid) {
+/// Makes `table` look up the codes of `weights`, with their scales for its peaks, and multiply its columns by
+/// `factors`.
+REQUANT_LAZY void share_weights(const embedding& table, const value& weights, const tensor& factors, rewriter& edit) {
+  const auto look_up = [&](node& gather, const shared_tensor& contents, const quantization& grid) {
     const value source{edit[gather.inputs[0]].name, contents->type(), contents->extents(), grid, contents};
     edit.set_input(gather, 0, edit.add_value(source));
     edit[gather.outputs[0]].quantized = grid;
     edit[gather.outputs[0]].type = grid.storage();
   };
+  const auto grid_for = [](const tensor& reals) {
+    return quantization{{affine{summarise(reals.values<float>()).peak() / 32767}}, qint<16>::codes};
+  };
   const auto steps = static_cast<float>(weights.quantized->codes.max);
   tensor peaks(dtype::float32, edit.constant(table.peaks->inputs[0])->extents());
   std::ranges::transform(weights.quantized->maps, peaks.values<float>().begin(),
                          [&](affine map) { return map.scale * steps; });
-  const quantization fine{{affine{std::ranges::max(peaks.values<float>()) / 32767}}, qint<16>::codes};
   look_up(*table.rows, weights.constant, {{affine{1 / steps}}, weights.quantized->codes});
-  look_up(*table.peaks, share(quantize_tensor(peaks, fine)), fine);
+  look_up(*table.peaks, share(quantize_tensor(peaks, grid_for(peaks))), grid_for(peaks));
+
+  const value_id rows = table.rows->outputs[0];
+  node& product = *edit.sole_user(rows);
+  const quantization grid = grid_for(factors);
+  const value_id columns = edit.add_constant(edit[rows].name + ":columns", quantize_tensor(factors, grid), grid);
+  const value scaled{.name = edit[rows].name + ":scaled", .extents = edit[rows].extents, .quantized = grid};
+  edit.set_input(product, 0, edit.add_node(ops::mul::name, {rows, columns}, {}, scaled));
 }
 
-/// In an integer model, for each of the `tied` layers whose weights are still its table's, and no coarser.
+/// In an integer model, for each of the `tied` layers that has a scale for each row, and no zero point.
 REQUANT_LAZY void tie_embeddings(graph& model, const name_set& tied) {
-  constexpr float both_roundings = 1.5F / 127;
   if (tied.empty()) return;
   rewriter edit(model);
   for (const embedding& table : embedding::all_of(edit)) {
-    const std::optional<quantization> own = edit[table.rows->inputs[0]].quantized;
-    for (const node& layer : model.nodes) {
-      if (!own || !edit[table.peaks->inputs[0]].quantized || !tied.contains(layer.name) || !layer.is<ops::linear>())
-        continue;
+    if (!edit[table.rows->outputs[0]].quantized || !edit[table.peaks->outputs[0]].quantized) continue;
+    for (const node& layer : edit.present_nodes()) {
+      if (!tied.contains(layer.name) || !table.has_shape_of(layer, edit)) continue;
       const value& weights = edit[layer.inputs[1]];
-      const bool is_fine = weights.quantized && weights.quantized->codes.bits() >= own->codes.bits() &&
-                           std::ssize(weights.quantized->maps) == weights.constant->extents().front() &&
-                           std::ranges::all_of(weights.quantized->maps, [](affine map) { return map.zero_point == 0; });
-      if (!is_fine || !table.holds(weights, both_roundings, edit)) continue;
-      share_weights(table, weights, edit);
+      const bool suits = weights.quantized &&
+                         std::ssize(weights.quantized->maps) == weights.constant->extents().front() &&
+                         std::ranges::all_of(weights.quantized->maps, [](affine map) { return map.zero_point == 0; });
+      const auto factors = suits ? column_factors(embedding::reals_of(weights), table.reals(edit), 0.01) : std::nullopt;
+      if (!factors) continue;
+      share_weights(table, weights, *factors, edit);
       break;
     }
   }

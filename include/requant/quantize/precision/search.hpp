@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <functional>
 #include <limits>
@@ -25,7 +26,16 @@ struct search_terms {
   int most_bits = in_floats;
   double most_time = std::numeric_limits<double>::infinity();  ///< as a factor on the time at the start
   std::optional<std::size_t> most_bytes{};
+  bool keeps_weights = false;  ///< only values may be widened
 };
+
+/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth a
+/// tenth. Towards a wrecked model, the price rises beyond anything that more bits cost.
+REQUANT_LAZY double worth_of_noise(double sqnr_db, const search_terms& terms) {
+  const auto error_at = [](double figure) { return std::pow(10, -figure / 20); };
+  const double error = error_at(std::min(sqnr_db, terms.ample_db));
+  return (10 * error + 2 * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
+}
 
 /// It holds the best trial so far, and takes another only if the judge confirms its gain.
 class precision_search {
@@ -55,6 +65,7 @@ class precision_search {
   REQUANT_API bool try_rescaling(const remedy& rescale, const search_terms& terms);
   REQUANT_API bool try_tuning(const search_terms& terms);
   REQUANT_API bool try_headroom(const search_terms& terms);
+  REQUANT_API bool try_tying(const search_terms& terms);
   REQUANT_API bool mend_ranges(const search_terms& terms);
   REQUANT_API bool buy_width(const search_terms& terms);
 

@@ -17,14 +17,6 @@
 
 namespace requant::detail {
 
-/// The share of the model's time that it would be worth to be rid of all noise. An error of one percent is worth a
-/// tenth. Towards a wrecked model, the price rises beyond anything that more bits cost.
-REQUANT_LAZY double worth_of_noise(double sqnr_db, const search_terms& terms) {
-  const auto error_at = [](double figure) { return std::pow(10, -figure / 20); };
-  const double error = error_at(std::min(sqnr_db, terms.ample_db));
-  return (10 * error + 2 * std::pow(error / error_at(poor_db), 4)) / terms.thrift;
-}
-
 REQUANT_API precision_search::precision_search(calibration& calibrated, recipe start) : calibrated_(calibrated) {
   adopt(std::move(start));
   plain_bytes_ = static_cast<double>(weight_bytes(best_.model));
@@ -91,7 +83,7 @@ REQUANT_API std::vector<rounding_site> precision_search::free_sites(const trial&
   std::erase_if(sites, [&](const rounding_site& site) {
     const recipe& choices = made.choices;
     const bool is_fixed =
-        site.is_weights() ? choices.fixed_weight_bits.contains(site.node)
+        site.is_weights() ? terms.keeps_weights || choices.fixed_weight_bits.contains(site.node)
                           : choices.fixed_value_bits.contains(site.value) || choices.value_scales.contains(site.value);
     const auto own =
         std::ranges::find(site.writers, site.node, [](const timed_node* writer) { return writer->source->name; });
@@ -231,9 +223,6 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     work_left -= trial_work() + (surveys ? survey_work : 0);
 
     trial next = attempt(with_steps(from.choices, steps));
-    fprintf(stderr, "round %d: %zu steps, %.1f/%.1f -> %.1f/%.1f cost %.2f -> %.2f\n", round, steps.size(),
-            from.judged.least_db, from.judged.worst_db, next.judged.least_db, next.judged.worst_db, cost_of(from),
-            cost_of(next));
     note_steps(steps);
     // The judge's few samples may hide a small gain that the sensitivities show.
     const double measured_db = next.judged.gain_over(best_.judged);
@@ -269,6 +258,10 @@ REQUANT_API void precision_search::note_steps(std::span<const widening_step> ste
 REQUANT_API std::vector<std::string> precision_search::notes() const {
   std::vector<std::string> notes = rescalings_;
   if (is_tuned() && !tuning_.empty()) notes.push_back(tuning_);
+  if (!best_.choices.tied_layers.empty()) {
+    const std::vector<std::string> tied(best_.choices.tied_layers.begin(), best_.choices.tied_layers.end());
+    notes.push_back("stored an embedding once, as the weights of " + some_names(tied));
+  }
   if (range_factor_ != 1) notes.push_back(text("scaled the ranges by ", range_factor_));
   const auto list = [&](const char* words, int least, int most) {
     std::vector<std::string> names;

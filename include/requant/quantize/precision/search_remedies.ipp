@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include <requant/analysis/summary.hpp>
+#include <requant/quantize/convert/tied_embeddings.hpp>
 #include <requant/quantize/precision/search.hpp>
 #include <requant/quantize/refine/equalise.hpp>
 #include <requant/quantize/refine/gptq.hpp>
@@ -53,6 +55,27 @@ REQUANT_API void precision_search::improve(const search_terms& terms, bool may_t
   }
   // Other noise may have hidden what tuning gains. Only a small model's tuning depends on the widths.
   if (may_tune && (!tunes_early || (has_changed && (is_cheap || !was_tuned)))) try_tuning(terms);
+  if (terms.most_bits > wide_bits && !terms.keeps_weights) try_tying(terms);
+}
+
+/// An embedding needs 8 bits, so a layer that shares its codes gets them too.
+REQUANT_API bool precision_search::try_tying(const search_terms& terms) {
+  recipe choices = best_.choices;
+  choices.tied_layers = find_tied_layers(calibrated_.fused());
+  std::erase_if(choices.tied_layers, [&](const std::string& name) { return choices.fixed_weight_bits.contains(name); });
+  if (choices.tied_layers == best_.choices.tied_layers) return false;
+  for (const std::string& name : choices.tied_layers) {
+    if (choices.of_weights(name).bits >= 8) continue;
+    choices.weight_bits[name] = 8;
+    choices.tuned_layers.erase(name);
+  }
+  trial tied = attempt(std::move(choices));
+  if (!tied.is_made() || weight_bytes(tied.model) >= weight_bytes(best_.model)) return false;
+  const double saved = cost_of(best_) - cost_of(tied);
+  const double lost = worth_of_noise(tied.judged.least_db, terms) - worth_of_noise(best_.judged.least_db, terms);
+  if (lost > saved && best_.judged.gain_over(tied.judged) > least_gain_db) return false;
+  best_ = std::move(tied);
+  return true;
 }
 
 REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const search_terms& terms) {
