@@ -13090,12 +13090,7 @@ struct strided_view {
   REQUANT_LAZY static strided_view of(const shape& extents) { return {extents, row_major_strides(extents)}; }
 
   REQUANT_LAZY strided_view transposed(const shape& order) const {
-    strided_view moved{.first = first};
-    for (const std::int64_t axis : order) {
-      moved.extents.push_back(extents[static_cast<std::size_t>(axis)]);
-      moved.strides.push_back(strides[static_cast<std::size_t>(axis)]);
-    }
-    return moved;
+    return {permuted(extents, order), permuted(strides, order), first};
   }
 
   /// Keeps `count` indices of an axis, `stride` apart, from `start`.

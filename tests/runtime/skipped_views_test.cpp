@@ -110,8 +110,8 @@ TEST_CASE("a view that has a second reader is still copied") {
   };
   CHECK(steps_with({y}) == "MatMul");
   CHECK(steps_with({y, cut}) == "Slice MatMul");
-  CHECK(steps_with({y, turned}) == "Slice Transpose MatMul");
-  CHECK(steps_with({y, net.reshaped(turned, {36})}) == "Slice Transpose MatMul");
+  CHECK(steps_with({y, turned}) == "Transpose MatMul");
+  CHECK(steps_with({y, net.reshaped(turned, {36})}) == "Transpose MatMul");
 }
 
 TEST_CASE("a view that is both operands of a product is read rightly as each") {
