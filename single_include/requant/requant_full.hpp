@@ -46161,13 +46161,20 @@ REQUANT_LAZY double work_of(const calibration& calibrated) {
   return work;
 }
 
+/// What it takes to go through the model's nodes once, however small they are.
+REQUANT_LAZY double traversal_work_of(const calibration& calibrated) {
+  constexpr double per_node = 2e6;
+  double work = 0;
+  for_each_part(calibrated.fused(),
+                [&](const graph& part) { work += per_node * static_cast<double>(part.nodes.size()); });
+  return work;
+}
+
 /// What it takes to convert the model, or to plan it, before anything runs.
 REQUANT_LAZY double preparation_work_of(const calibration& calibrated) {
-  constexpr double per_node = 2e6;
   constexpr double per_weight = 200;
-  double work = 0;
+  double work = traversal_work_of(calibrated);
   for_each_part(calibrated.fused(), [&](const graph& part) {
-    work += per_node * static_cast<double>(part.nodes.size());
     for (const value& held : part.values) {
       if (held.constant) work += per_weight * static_cast<double>(held.constant->size());
     }
@@ -73586,7 +73593,8 @@ REQUANT_API bool precision_search::try_tying(const search_terms& terms) {
 }
 
 REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const search_terms& terms) {
-  if (!judge_->holds_aside() || !calibrated_.stated_scales().empty()) return false;
+  const bool is_affordable = traversal_work_of(calibrated_) < allowance(terms);
+  if (!judge_->holds_aside() || !calibrated_.stated_scales().empty() || !is_affordable) return false;
   const graph original = calibrated_.reference();
   model_statistics statistics = calibrated_.statistics();
 

@@ -79,7 +79,8 @@ REQUANT_API bool precision_search::try_tying(const search_terms& terms) {
 }
 
 REQUANT_API bool precision_search::try_rescaling(const remedy& rescale, const search_terms& terms) {
-  if (!judge_->holds_aside() || !calibrated_.stated_scales().empty()) return false;
+  const bool is_affordable = traversal_work_of(calibrated_) < allowance(terms);
+  if (!judge_->holds_aside() || !calibrated_.stated_scales().empty() || !is_affordable) return false;
   const graph original = calibrated_.reference();
   model_statistics statistics = calibrated_.statistics();
 

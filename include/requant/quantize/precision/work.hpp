@@ -92,13 +92,20 @@ REQUANT_LAZY double work_of(const calibration& calibrated) {
   return work;
 }
 
+/// What it takes to go through the model's nodes once, however small they are.
+REQUANT_LAZY double traversal_work_of(const calibration& calibrated) {
+  constexpr double per_node = 2e6;
+  double work = 0;
+  for_each_part(calibrated.fused(),
+                [&](const graph& part) { work += per_node * static_cast<double>(part.nodes.size()); });
+  return work;
+}
+
 /// What it takes to convert the model, or to plan it, before anything runs.
 REQUANT_LAZY double preparation_work_of(const calibration& calibrated) {
-  constexpr double per_node = 2e6;
   constexpr double per_weight = 200;
-  double work = 0;
+  double work = traversal_work_of(calibrated);
   for_each_part(calibrated.fused(), [&](const graph& part) {
-    work += per_node * static_cast<double>(part.nodes.size());
     for (const value& held : part.values) {
       if (held.constant) work += per_weight * static_cast<double>(held.constant->size());
     }
