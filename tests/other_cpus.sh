@@ -13,7 +13,7 @@ flags=(-std=c++20 -Iinclude -Itests -DDOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 primitive_tests=(tests/simd/*_test.cpp)
 dense_tests=(tests/kernels/dense/*_test.cpp)
 other_tests=(tests/quant/arithmetic/*_test.cpp tests/kernels/tables/*_test.cpp
-  tests/kernels/elementwise/{requantize,binary}_test.cpp)
+  tests/kernels/elementwise/{requantize,binary,wide_codes}_test.cpp)
 
 # Prints one source file that includes the given ones, and that fails to compile unless `isa::$1` is the best.
 joined_for() {

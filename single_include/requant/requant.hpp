@@ -12819,11 +12819,13 @@ struct location {
 
   std::span<std::byte> in(std::byte* arena) const noexcept {
     std::byte* start = fixed ? fixed : arena + offset;
-    if (is_bound) std::memcpy(&start, arena + offset, sizeof(start));
+    if (is_bound) std::memcpy(static_cast<void*>(&start), arena + offset, sizeof(start));
     return {start, bytes};
   }
 
-  void bind(std::byte* arena, std::byte* start) const noexcept { std::memcpy(arena + offset, &start, sizeof(start)); }
+  void bind(std::byte* arena, std::byte* start) const noexcept {
+    std::memcpy(arena + offset, static_cast<void*>(&start), sizeof(start));
+  }
 };
 
 class observer;
@@ -33551,7 +33553,7 @@ class panel_product {
 
   /// Its columns are whole batches.
   tile_job job_for(const output_region& region, std::byte* scratch) const noexcept {
-    const std::size_t columns = round_up(region.columns, lanes<Arch>);
+    const auto columns = round_up(region.columns, lanes<Arch>);
     return {.left = reinterpret_cast<const std::byte*>(staged_.in(scratch)),
             .rows = rows_.all(scratch).first(region.rows),
             .steps = steps_.all(scratch),

@@ -40,11 +40,13 @@ struct location {
 
   std::span<std::byte> in(std::byte* arena) const noexcept {
     std::byte* start = fixed ? fixed : arena + offset;
-    if (is_bound) std::memcpy(&start, arena + offset, sizeof(start));
+    if (is_bound) std::memcpy(static_cast<void*>(&start), arena + offset, sizeof(start));
     return {start, bytes};
   }
 
-  void bind(std::byte* arena, std::byte* start) const noexcept { std::memcpy(arena + offset, &start, sizeof(start)); }
+  void bind(std::byte* arena, std::byte* start) const noexcept {
+    std::memcpy(arena + offset, static_cast<void*>(&start), sizeof(start));
+  }
 };
 
 class observer;

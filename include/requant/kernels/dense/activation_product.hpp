@@ -234,7 +234,7 @@ class panel_product {
 
   /// Its columns are whole batches.
   tile_job job_for(const output_region& region, std::byte* scratch) const noexcept {
-    const std::size_t columns = round_up(region.columns, lanes<Arch>);
+    const auto columns = round_up(region.columns, lanes<Arch>);
     return {.left = reinterpret_cast<const std::byte*>(staged_.in(scratch)),
             .rows = rows_.all(scratch).first(region.rows),
             .steps = steps_.all(scratch),
