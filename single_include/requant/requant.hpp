@@ -34584,13 +34584,54 @@ REQUANT_LAZY class node_planner final : public plan_context {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/row_chains.hpp ----
+// Joining instructions that work by rows. Each block then goes through all the stages while it is in the cache, and the
+// tensors between them are never whole.
+
+#include <algorithm>
+#include <cstddef>
+#include <numeric>
+#include <utility>
+
+namespace requant::detail {
+
+/// `writer`, with its own earlier stages, computes input 0 of `last`.
+REQUANT_LAZY void chain_before(instruction& last, instruction writer, std::size_t threads) {
+  row_schedule& schedule = last.schedule;
+  schedule.sheet_rows = std::gcd(schedule.sheet_rows, writer.schedule.sheet_rows);
+  schedule.tasks = std::min(schedule.tasks + writer.schedule.tasks - 1, threads);
+  last.input_ids[0] = no_value;
+  writer.output_ids.clear();
+  last.earlier = std::exchange(writer.earlier, {});
+  last.earlier.push_back(std::move(writer));
+}
+
+/// A chain's scratch is that of its last stage, and then each earlier one's, with its block of rows for each thread.
+REQUANT_LAZY void lay_out_chain(instruction& last, std::size_t threads) {
+  constexpr std::size_t block_bytes = 32 << 10;
+  constexpr std::size_t row_unit = 12;  // whole tiles of every set
+  const auto row_bytes_of = [](const instruction& stage) { return stage.results[0].bytes() / stage.rows->rows; };
+  std::size_t& block_rows = last.schedule.block_rows;
+  for (const instruction& stage : last.earlier) {
+    block_rows =
+        std::min(block_rows, std::max<std::size_t>(block_bytes / row_bytes_of(stage) / row_unit, 1) * row_unit);
+  }
+  for (instruction& stage : last.earlier) {
+    const std::size_t bytes = round_up(block_rows * row_bytes_of(stage), arena_alignment);
+    stage.stage_scratch = last.scratch_bytes;
+    stage.stage_rows = {last.scratch_bytes + stage.scratch_bytes, bytes, bytes};
+    last.scratch_bytes += stage.scratch_bytes + bytes * threads;
+  }
+}
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/planner.ipp ----
 // The planner's walk over a graph: folding, fusing, and laying out the arena.
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -34753,38 +34794,12 @@ class planner {
     }
   }
 
-  /// Makes the writer of input 0 an earlier stage, if both work by the same rows. Each block then goes through all the
-  /// stages while it is in the cache, and the tensors between them are never whole.
+  /// Makes the writer of input 0 an earlier stage, if both work by the same rows.
   REQUANT_LAZY void chain(instruction& planned) {
     if (!planned.rows || !planned.rows->takes_rows || planned.input_ids[0] != planned.source->inputs[0]) return;
-    instruction* const found = writer_only_for(planned.input_ids[0]);
-    if (found == nullptr || !found->rows || found->rows->rows != planned.rows->rows) return;
-    instruction writer = std::exchange(*found, {});
-    row_schedule& schedule = planned.schedule;
-    schedule.sheet_rows = std::gcd(schedule.sheet_rows, writer.schedule.sheet_rows);
-    schedule.tasks = std::min(schedule.tasks + writer.schedule.tasks - 1, result_->settings.threads);
-    planned.input_ids[0] = no_value;
-    writer.output_ids.clear();
-    planned.earlier = std::move(writer.earlier);
-    planned.earlier.push_back(std::move(writer));
-  }
-
-  /// A chain's scratch is that of its last stage, and then each earlier one's, with its block of rows for each thread.
-  REQUANT_LAZY void lay_out_chain(instruction& last) {
-    constexpr std::size_t block_bytes = 32 << 10;
-    constexpr std::size_t row_unit = 12;  // whole tiles of every set
-    const auto row_bytes_of = [](const instruction& stage) { return stage.results[0].bytes() / stage.rows->rows; };
-    std::size_t& block_rows = last.schedule.block_rows;
-    for (const instruction& stage : last.earlier) {
-      block_rows =
-          std::min(block_rows, std::max<std::size_t>(block_bytes / row_bytes_of(stage) / row_unit, 1) * row_unit);
-    }
-    for (instruction& stage : last.earlier) {
-      const std::size_t bytes = round_up(block_rows * row_bytes_of(stage), arena_alignment);
-      stage.stage_scratch = last.scratch_bytes;
-      stage.stage_rows = {last.scratch_bytes + stage.scratch_bytes, bytes, bytes};
-      last.scratch_bytes += stage.scratch_bytes + bytes * result_->settings.threads;
-    }
+    instruction* const writer = writer_only_for(planned.input_ids[0]);
+    if (writer == nullptr || !writer->rows || writer->rows->rows != planned.rows->rows) return;
+    chain_before(planned, std::exchange(*writer, {}), result_->settings.threads);
   }
 
   REQUANT_LAZY location hold(const shared_tensor& contents) {
@@ -34884,7 +34899,7 @@ class planner {
     }
     planned.outputs = locate(planned.output_ids);
     planned.locate_staged(arena_.bytes());
-    lay_out_chain(planned);
+    lay_out_chain(planned, result_->settings.threads);
     for (instruction& stage : planned.earlier) {
       locate(stage);
     }
