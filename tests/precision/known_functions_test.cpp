@@ -182,4 +182,16 @@ TEST_CASE("an L2 normalisation over a symbolic axis stays right at other lengths
   CHECK(agreement_db(model, result.model, longer) > 30);
 }
 
+TEST_CASE("a mean over a symbolic axis is kept where the samples have one element along it") {
+  network net;
+  const value_id x = net.input({dynamic_extent, 8});
+  const value_id mean = net.add("ReduceMean", {x, net.integers({0})});
+  const graph model = net.ending_in({net.add("Div", {mean, net.add("ReduceL2", {mean, net.integers({1})})})});
+  sample_list data = net.samples(16, {1, 8});
+  const quantize_result result = quantize(model, data);
+  const std::vector three{net.noise({3, 8})};
+  REQUIRE(session(result.model).run(three).front().extents() == shape{1, 8});
+  CHECK(agreement_db(model, result.reference, three) > 70);
+}
+
 }  // namespace requant::test::precision_tests

@@ -118,12 +118,12 @@ class function_finder {
     return sized_;
   }
 
-  /// A probe of the region from `root` to `end`, without the clamp of that. None unless both have one shape in `sized`.
+  /// A probe of the region from `root` to `end`, without the clamp of that. None unless `sized` has both.
   REQUANT_LAZY std::optional<function_probe> probe_of(value_id root, std::span<node* const> region, const node& end,
                                                       const sized_copy& sized) const {
     const value* x = sized.find(edit_[root]);
     const value* y = sized.find(edit_[end.outputs[0]]);
-    if (x == nullptr || y == nullptr || x->extents != y->extents || element_count(*x->extents) < 2) return std::nullopt;
+    if (x == nullptr || y == nullptr || element_count(*x->extents) < 2) return std::nullopt;
 
     graph part;
     std::map<value_id, value_id> ids{{no_value, no_value}, {root, part.add_input("x", dtype::float32, x->extents)}};
@@ -149,12 +149,17 @@ class function_finder {
     return function_probe(*x->extents, [engine](const tensor& numbers) { return engine->run({&numbers, 1}).front(); });
   }
 
-  /// The function must be the same at both sizes. Where the model takes only one, its axes must be fixed.
+  /// The function must keep the shape, and be the same, at both sizes. Where the model takes only one, its axes must be
+  /// fixed.
   REQUANT_LAZY std::optional<known_function> function_at(value_id root, std::span<node* const> region,
                                                          const node& end) {
     std::optional<known_function> found;
     std::size_t probes = 0;
     for (const sized_copy& sized : sized_copies()) {
+      const value* x = sized.find(edit_[root]);
+      const value* y = sized.find(edit_[end.outputs[0]]);
+      if (x != nullptr && y != nullptr && x->extents != y->extents) return std::nullopt;
+
       const std::optional<function_probe> probe = probe_of(root, region, end, sized);
       if (!probe) continue;
       if (probes++ == 0) found = probe->identify();
