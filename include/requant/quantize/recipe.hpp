@@ -56,7 +56,7 @@ struct recipe {
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
   name_set tied_layers{};         ///< layers whose codes an embedding is to share
 
-  bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
+  bool leaves_room_for_few = false;  ///< for numbers, and signs, that few samples miss; see `with_room_for_few_numbers`
 
   // What follows from the graph's structure, by the name of a value.
   by_name<value_bounds> bounds{};

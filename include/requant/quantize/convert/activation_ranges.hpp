@@ -52,7 +52,13 @@ class activation_ranges {
     if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
       range = {range.min * factor->second, range.max * factor->second};
     }
-    if (!choices_.calibrator_of_value(edit[id].name).choose) range = by_structure(range, edit[id].name, wanted);
+    if (!choices_.calibrator_of_value(edit[id].name).choose) {
+      if (choices_.leaves_room_for_few && has_one_sign_by_chance(id, edit)) {
+        const float reach = std::max(-range.min, range.max);
+        range = {-reach, reach};
+      }
+      range = by_structure(range, edit[id].name, wanted);
+    }
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.
     const auto tests_for_zero = [&](const node* reader) {
@@ -109,6 +115,18 @@ class activation_ranges {
       numbers.given = given->second;
     }
     return chosen_range(choices_.calibrator_of_value(name), numbers, holding(wanted, numbers.extrema));
+  }
+
+  /// Whether `id` is a product or quotient of two values that each take both signs, and did so together in every
+  /// sample.
+  REQUANT_LAZY bool has_one_sign_by_chance(value_id id, const graph_editor& edit) const {
+    const node* source = edit.producer(id);
+    if (source == nullptr || !source->is<ops::mul, ops::div>() || source->inputs[0] == source->inputs[1]) return false;
+    const auto takes_both_signs = [&](value_id subject) {
+      const value_statistics* record = find(edit[subject]);
+      return record != nullptr && record->extrema().min < 0 && record->extrema().max > 0;
+    };
+    return std::ranges::all_of(source->inputs, takes_both_signs) && !takes_both_signs(id);
   }
 
   /// Bounds that nothing suggests will be reached are taken where they cost little: a third of a bit, and half of the
