@@ -46,7 +46,8 @@ endif()
 # requant_full.hpp
 add_library(requant INTERFACE)
 add_library(requant::requant ALIAS requant)
-target_link_libraries(requant INTERFACE requant-runtime requant::protozero Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(requant INTERFACE
+  requant-runtime requant::protozero requant::flatbuffers Eigen3::Eigen nlohmann_json::nlohmann_json)
 
 # Compressed .npz files. It is a target of its own since it is the one thing to link.
 add_library(requant-zlib INTERFACE)

@@ -56,4 +56,10 @@ if(NOT TARGET requant::protozero)
     p/protozero/protozero_1.8.1.orig.tar.gz 6c7a896f1dc08435e8cd4f3780ff688cd0bfce6890599b755f6f3cb36398dc25)
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/find-flatbuffers.cmake)
+if(NOT TARGET requant::flatbuffers)
+  requant_fetch_headers(requant::flatbuffers include
+    f/flatbuffers/flatbuffers_23.5.26+dfsg.orig.tar.xz 0d309fd2c47bbbebd450e68d1419c336d53d1b8f5ce47e1f1f7f28f452fc6f3b)
+endif()
+
 find_package(ZLIB QUIET)

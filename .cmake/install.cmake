@@ -19,10 +19,11 @@ install(TARGETS requant-kernels requant-runtime requant requant-zlib EXPORT requ
 install(EXPORT requant-targets NAMESPACE requant:: DESTINATION ${config_dir})
 
 write_basic_package_version_file(requant-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(FILES .cmake/requant-config.cmake .cmake/find-protozero.cmake .cmake/mend-xsimd.cmake
-  .cmake/uses-xsimd.cmake  ${PROJECT_BINARY_DIR}/requant-config-version.cmake DESTINATION ${config_dir})
+install(FILES .cmake/requant-config.cmake .cmake/find-protozero.cmake .cmake/find-flatbuffers.cmake
+  .cmake/mend-xsimd.cmake .cmake/uses-xsimd.cmake ${PROJECT_BINARY_DIR}/requant-config-version.cmake
+  DESTINATION ${config_dir})
 
-# Boost and protozero have no pkg-config files, and are taken to be on the compiler's own path.
+# Boost, protozero and flatbuffers may have no pkg-config files, and are taken to be on the compiler's own path.
 function(requant_install_pc_file pc_name pc_header pc_requires)
   cmake_parse_arguments(PARSE_ARGV 3 pc "" "CFLAGS;LIBS" "")
   file(RELATIVE_PATH prefix_from_pc_dir ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})

@@ -3,8 +3,8 @@
 
 # What the default configuration needs, tests included.
 # shellcheck disable=SC2034  # used by the scripts that source this
-build_packages=(g++ cmake ninja-build libxsimd-dev libboost-dev libprotozero-dev zlib1g-dev libcli11-dev
-  nlohmann-json3-dev libeigen3-dev libcsv-dev libsndfile1-dev doctest-dev ca-certificates)
+build_packages=(g++ cmake ninja-build libxsimd-dev libboost-dev libprotozero-dev libflatbuffers-dev zlib1g-dev
+  libcli11-dev nlohmann-json3-dev libeigen3-dev libcsv-dev libsndfile1-dev doctest-dev ca-certificates)
 
 # Installs those of the named packages that are missing, and says so first.
 install_packages() {

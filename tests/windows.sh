@@ -12,7 +12,7 @@ install_packages "${build_packages[@]}" ccache g++-mingw-w64-x86-64-{win32,posix
 
 out=build/windows
 mkdir -p $out/include
-for library in boost doctest nlohmann protozero xsimd; do
+for library in boost doctest flatbuffers nlohmann protozero xsimd; do
   ln -sfn /usr/include/$library $out/include/$library
 done
 flags=(-std=c++20 -O0 -Wall -Wextra -Werror "-Wa,-mbig-obj" -Iinclude -Itests

@@ -12,7 +12,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # The headers need these, and the command does not.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
-  "libxsimd-dev (>= 8), libboost-dev, libprotozero-dev, libeigen3-dev, nlohmann-json3-dev, zlib1g-dev")
+  "libxsimd-dev (>= 8), libboost-dev, libprotozero-dev, libflatbuffers-dev, \
+libeigen3-dev, nlohmann-json3-dev, zlib1g-dev")
 
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_OUTPUT_CONFIG_FILE ${PROJECT_BINARY_DIR}/CPackConfig.cmake)

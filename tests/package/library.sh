@@ -15,7 +15,8 @@ install_packages "${build_packages[@]}" ccache clang-19 git pkg-config gcc-arm-n
 flags=(-O0 -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wold-style-cast -Werror)
 if grep -qw avx2 /proc/cpuinfo; then flags+=(-mavx2 -mfma); fi
 library_alone=(-G Ninja -DREQUANT_BUILD_EXAMPLES=OFF -DREQUANT_BUILD_TESTS=OFF)
-without_full_dependencies=("-DCMAKE_DISABLE_FIND_PACKAGE_"{Eigen3,nlohmann_json,ZLIB}"=ON" "-DPROTOZERO_INCLUDE_DIR=")
+without_full_dependencies=("-DCMAKE_DISABLE_FIND_PACKAGE_"{Eigen3,nlohmann_json,ZLIB}"=ON"
+  "-D"{PROTOZERO,FLATBUFFERS}"_INCLUDE_DIR=")
 
 xsimd_14=${XDG_CACHE_HOME:-$HOME/.cache}/requant-xsimd-14
 if [[ ! -d $xsimd_14/include/xsimd ]] &&
@@ -124,7 +125,8 @@ check_refusals() {
   local find=(g++ find_package -DCMAKE_PREFIX_PATH="$prefix")
   refuses 'compatible with requested version "99"' configure future "${find[@]}" -DWANTED_VERSION=99
   quietly configure past "${find[@]}" -DWANTED_VERSION=0.0 -DCOMPONENTS=zlib
-  refuses "not installed: Eigen3, nlohmann_json, protozero" configure bare "${find[@]}" "${without_full_dependencies[@]}"
+  refuses "not installed: Eigen3, nlohmann_json, protozero, flatbuffers" \
+    configure bare "${find[@]}" "${without_full_dependencies[@]}"
   refuses "kernel is no component" configure misspelt "${find[@]}" -DCOMPONENTS=kernel
   refuses "not installed: librequant-compiled" configure unbuilt "${find[@]}" -DCOMPONENTS=compiled
   pass "find_package says why it finds nothing"

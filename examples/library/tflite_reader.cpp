@@ -1,0 +1,2 @@
+// Reading .tflite files.
+#include <requant/formats/tflite/schema.hpp>
