@@ -1,7 +1,9 @@
 // requant lower, and quantize --target
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -29,6 +31,8 @@ requant::lowering_target target_called(const std::string& name) {
   }
   throw usage_error(text("--target: '", name, "' is not one of ", names));
 }
+
+bool is_tflite(const std::filesystem::path& path) { return extension_of(path) == ".tflite"; }
 
 /// Such as "exact on uint8 int16": the arithmetic, and the types of the codes that are computed.
 std::string describe_codes(const requant::graph& model) {
@@ -58,9 +62,14 @@ void print_passes(const std::vector<requant::applied_pass>& passes) {
 }  // namespace
 
 requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options) {
-  if (given.quantize.target.empty()) return requant::with_compass_layers(std::move(options));
-  return as_usage("--target",
-                  [&] { return requant::for_target(given.quantize.target, options, !given.data.paths.empty()); });
+  const std::string name = given.quantize.target.empty() && is_tflite(given.output) ? "litert" : given.quantize.target;
+  if (name.empty()) return requant::with_compass_layers(std::move(options));
+  return as_usage("--target", [&] { return requant::for_target(name, options, !given.data.paths.empty()); });
+}
+
+bool needs_fixed_shapes(const arguments& given, const requant::quantize_options& options) {
+  const std::optional<requant::lowering_target> device = requant::device_called(options.target.name);
+  return needs_fixed_shapes(given.output) || (device && device->needs_fixed_shapes);
 }
 
 requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
@@ -68,7 +77,8 @@ requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
 }
 
 void lower(const arguments& given) {
-  const requant::lowering_target target = target_called(given.lower.target);
+  requant::lowering_target target = target_called(given.lower.target);
+  if (is_tflite(given.output)) target = requant::device_called(target.name).value_or(target);
   requant::check_model_writable(given.output);
   const requant::graph model = load(given.model);
   const auto samples = given.data.paths.empty() ? nullptr : std::make_unique<sample_set>(given.data, model);

@@ -150,7 +150,7 @@ void quantize_and_save(const arguments& given, const std::optional<requant::fine
   const machine cpu(given.machine);
   options.running = cpu.options();
   requant::graph model = load(given.model);
-  if (needs_fixed_shapes(given.output) && !given.data.paths.empty()) {
+  if (needs_fixed_shapes(given, options) && !given.data.paths.empty()) {
     fix_input_shapes(model, sample_set(given.data, model).sample(0));
   }
   const requant::quantize_result result = quantize_as_asked(given, model, options, training);

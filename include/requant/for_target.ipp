@@ -17,7 +17,15 @@
 namespace requant {
 
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators) {
-  return {ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+  return {litert_target(operators), ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+}
+
+REQUANT_API std::optional<lowering_target> device_called(std::string_view name, const registry& operators) {
+  if (lowering_target vela = vela_target(operators); vela.name == name) return vela;
+  for (const lowering_target& target : device_targets(operators)) {
+    if (target.name == name) return target;
+  }
+  return std::nullopt;
 }
 
 REQUANT_API std::optional<onnx_consumer> consumer_called(std::string_view name) {
@@ -33,7 +41,8 @@ REQUANT_LAZY graph lowered_for(const lowering_target& target, graph model, std::
                                std::vector<std::string>& notes, const registry& operators) {
   if (has_symbolic_inputs(model)) {
     const auto attempt = [&] { return std::optional(lower_and_narrow(model, target, {}, operators)); };
-    auto kept = catching<error>(attempt, [](const error&) { return std::nullopt; });
+    auto kept =
+        target.needs_fixed_shapes ? std::nullopt : catching<error>(attempt, [](const error&) { return std::nullopt; });
     if (kept && kept->refused.empty()) return std::move(kept->model);
     for (std::size_t i = 0; i < model.inputs.size(); ++i) {
       model.values[model.inputs[i]].extents = example[i];
@@ -109,8 +118,8 @@ REQUANT_API quantize_options for_target(std::string_view name, quantize_options 
   if (const std::optional<onnx_consumer> consumer = consumer_called(options.target.name)) {
     detail::aim_at_runtime(options, *consumer, has_samples);
   }
-  for (const lowering_target& target : device_targets(operators)) {
-    if (target.name == options.target.name) detail::aim_at_device(options, target, operators);
+  if (const std::optional<lowering_target> device = device_called(options.target.name, operators)) {
+    detail::aim_at_device(options, *device, operators);
   }
   return with_compass_layers(std::move(options));
 }

@@ -8,17 +8,25 @@
 #include <requant/files/file_pair.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/write.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/targets/litert/target.hpp>
 
 namespace requant {
 namespace detail {
 
 REQUANT_LAZY void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
+}
+
+REQUANT_LAZY void save_tflite(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  graph tidied = model;
+  within(path.string(), [&] { run_passes(tidied, channel_last_passes(), {}, operators); });
+  write_tflite(tidied, path, operators);
 }
 
 /// A quantized model's layers stay as its file has them.
@@ -64,6 +72,7 @@ REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
       {".onnx", write_onnx},
       {".rq", save_rq},
+      {".tflite", save_tflite},
       {".txt", write_compass},
       {".hpp", write_cpp},
   };

@@ -33,6 +33,9 @@ struct lowering_target {
   /// What the passes narrow wider codes to. `lower` refuses a model that has wider ones inside.
   int activation_bits = 16;
   int weight_bits = 16;
+
+  /// Its files have no symbolic axes, so `for_target` gives the inputs the shapes of the first sample.
+  bool needs_fixed_shapes = false;
 };
 
 namespace detail {

@@ -1,0 +1,84 @@
+// What a .tflite file takes and gives: fixed shapes, codes in place of floats, and pictures with their channels last.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <requant/formats/tflite/export/types.hpp>
+#include <requant/graph/rewriter.hpp>
+#include <requant/graph/tensor_algorithms.hpp>
+#include <requant/ops/builtin.hpp>
+#include <requant/passes/pattern.hpp>
+#include <requant/passes/transposes.hpp>
+
+namespace requant::detail::tflite::writing {
+
+/// A first axis that is symbolic gets the extent 1. Tells whether there was one.
+REQUANT_LAZY bool fix_batch(graph& model) {
+  bool changed = false;
+  for (const value_id id : model.inputs) {
+    std::optional<shape>& extents = model.values[id].extents;
+    if (!extents || extents->empty() || extents->front() != dynamic_extent) continue;
+    extents->front() = 1;
+    changed = true;
+  }
+  return changed;
+}
+
+REQUANT_LAZY bool keeps_places(const node& subject) {
+  return subject.is<ops::cast, ops::dequantize, ops::identity, ops::quantize, ops::requantize, ops::table>();
+}
+
+/// Where nothing but conversions comes before a picture's channels are moved last, the input has them there.
+REQUANT_LAZY void take_channels_last(graph_editor& edit, value_id input) {
+  const shape order{0, 2, 3, 1};
+  std::vector chain{input};
+  node* reader = edit.sole_user(input);
+  for (; reader != nullptr && keeps_places(*reader); reader = edit.sole_user(chain.back())) {
+    chain.push_back(reader->outputs[0]);
+  }
+  if (reader == nullptr || transposed_by(edit, reader->outputs[0]) != order) return;
+  for (const value_id id : chain) {
+    edit[id].extents = edit[reader->outputs[0]].extents;
+  }
+  edit.replace(*reader, ops::identity::name, {reader->inputs[0]});
+}
+
+/// The same for an output, whose channels were moved first.
+REQUANT_LAZY void give_channels_last(graph_editor& edit, value_id output) {
+  const shape order{0, 3, 1, 2};
+  if (!edit.users(output).empty()) return;
+  std::vector chain{output};
+  node* writer = edit.producer(output);
+  for (; writer != nullptr && keeps_places(*writer); writer = edit.producer(chain.back())) {
+    if (edit.sole_user(writer->inputs[0]) == nullptr) return;
+    chain.push_back(writer->inputs[0]);
+  }
+  if (writer == nullptr || transposed_by(edit, chain.back()) != order) return;
+  for (const value_id id : chain) {
+    edit[id].extents = edit[writer->inputs[0]].extents;
+  }
+  edit.replace(*writer, ops::identity::name, {writer->inputs[0]});
+}
+
+/// Whether a node gives plain integers the scale 1, so that they are codes.
+REQUANT_LAZY bool counts_as_codes(const node& subject, const graph& model) {
+  const value& y = model.values[subject.outputs[0]];
+  return subject.is<ops::identity>() && !model.values[subject.inputs[0]].quantized && y.quantized &&
+         y.quantized->maps == std::vector{affine{}};
+}
+
+/// The value that stands for an input in the file: its codes, if nothing else reads it.
+REQUANT_LAZY value_id stored_input(const graph_editor& edit, value_id input) {
+  const node* reader = edit.sole_user(input);
+  if (reader == nullptr) return input;
+  const bool rounds_floats = reader->is<ops::quantize>() && is_floating(edit[input].type);
+  return rounds_floats || counts_as_codes(*reader, edit.model()) ? reader->outputs[0] : input;
+}
+
+REQUANT_LAZY value_id stored_output(const graph_editor& edit, value_id output) {
+  const node* conversion = edit.producer<ops::dequantize>(output);
+  return conversion != nullptr ? conversion->inputs[0] : output;
+}
+
+}  // namespace requant::detail::tflite::writing

@@ -1,0 +1,136 @@
+// Writing functions of one number: of floats as builtin operators, and of codes from their tables.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <requant/formats/tflite/export/arithmetic.hpp>
+#include <requant/formats/tflite/export/builtin_tables.hpp>
+#include <requant/passes/tables.hpp>
+
+namespace requant::detail::tflite::writing {
+
+// ---- Floats ----
+
+template <builtin Code>
+void write_function(const node_export& subject) {
+  subject.give(subject.make.unary(Code, float_in(subject, 0)));
+}
+
+REQUANT_LAZY void write_clip(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  const output_clamp clamp = output_clamp::of(subject.output(), subject.as<layer_clamp>());
+  if (clamp.fused == activation_kind::relu) return subject.give(subject.make.unary(builtin::relu, x));
+  if (clamp.fused == activation_kind::relu6) return subject.give(subject.make.unary(builtin::relu6, x));
+  subject.give(subject.make.clamp(x, output_clamp::unfused(subject.output(), subject.as<layer_clamp>())));
+}
+
+REQUANT_LAZY file_options options_of(const builtin_function& function) {
+  if (function.code != builtin::leaky_relu) return {};
+  return file_options{leaky_relu_options::type}.set(leaky_relu_options::alpha, function.alpha);
+}
+
+REQUANT_LAZY void write_leaky_relu(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  const builtin_function function{builtin::leaky_relu, subject.as<ops::leaky_relu>().alpha};
+  subject.give(subject.make.emit(function.code, {x}, subject.make.like(x), options_of(function)));
+}
+
+REQUANT_LAZY void write_gelu(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  const bool approximates = subject.as<ops::gelu>().approximate != "none";
+  subject.give(subject.make.emit(builtin::gelu, {x}, subject.make.like(x),
+                                 file_options{gelu_options::type}.set(gelu_options::approximate, approximates)));
+}
+
+REQUANT_LAZY void write_elu(const node_export& subject) {
+  require(subject.as<ops::elu>().alpha == 1, "its alpha is not 1");
+  write_function<builtin::elu>(subject);
+}
+
+REQUANT_LAZY void write_hard_sigmoid(const node_export& subject) {
+  const auto& make = subject.make;
+  const auto op = subject.as<ops::hard_sigmoid>();
+  const tensor_id scaled = make.with_number(builtin::mul, float_in(subject, 0), op.alpha);
+  subject.give(make.clamp(make.with_number(builtin::add, scaled, op.beta), {.least = 0, .most = 1}));
+}
+
+REQUANT_LAZY void write_swish(const node_export& subject) {
+  const auto& make = subject.make;
+  const tensor_id x = float_in(subject, 0);
+  const float alpha = subject.as<ops::swish>().alpha;
+  const tensor_id gate = make.unary(builtin::logistic, alpha == 1 ? x : make.with_number(builtin::mul, x, alpha));
+  subject.give(make.binary(builtin::mul, x, gate));
+}
+
+REQUANT_LAZY void write_reciprocal(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  subject.give(subject.make.binary(builtin::div, subject.make.constant(scalar_tensor(1.0F)), x));
+}
+
+// ---- Codes ----
+
+/// The builtins that a Table may stand for. TFLite Micro has the last three for floats only, so they are for Ethos-U,
+/// which has no GATHER.
+REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arithmetic_kind arithmetic,
+                                                         const registry& operators) {
+  std::vector<builtin_function> all{{builtin::logistic}, {builtin::tanh}, {builtin::hard_swish}};
+  const auto alpha = table.bodies.empty() ? 0.0F : static_cast<float>(-function_of_body(table.bodies[0], operators)(-1));
+  if (alpha > 0 && alpha < 1) all.push_back({builtin::leaky_relu, alpha});
+  if (arithmetic == arithmetic_kind::ethos_u) all.insert(all.end(), {{builtin::gelu}, {builtin::elu}, {builtin::exp}});
+  return all;
+}
+
+/// A builtin, if one gives the very same entries. Otherwise the codes are indices into the entries.
+REQUANT_LAZY void write_table(const node_export& table) {
+  const auto& make = table.make;
+  const value& x = table.input(0);
+  const value& y = table.output();
+  const auto op = table.as<ops::table>();
+  require(op.entries && !op.form, "it has no entry for each code");
+  require_real(x);
+  require_real(y);
+  require(quantization_of(x).codes == codes_of_type(x), "its input does not have all the codes of ", x.type);
+  if (x.type == dtype::int8 && y.type == dtype::int8) {
+    for (const builtin_function& function : functions_for(table.source, table.model.arithmetic, table.operators)) {
+      if (function.entries(map_of(x), map_of(y)) != *op.entries) continue;
+      return table.give(make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
+    }
+  }
+  const tensor_id codes = make.cast(table.in(0), dtype::int32);
+  const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));
+  table.give(make.gather(make.constant(*op.entries, y.quantized), indices, 0));
+}
+
+REQUANT_LAZY rule_table<node_writer> function_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {ops::abs::name, write_function<builtin::abs>},
+      {ops::ceil::name, write_function<builtin::ceil>},
+      {ops::cos::name, write_function<builtin::cos>},
+      {ops::exp::name, write_function<builtin::exp>},
+      {ops::floor::name, write_function<builtin::floor>},
+      {ops::hard_swish::name, write_function<builtin::hard_swish>},
+      {ops::log::name, write_function<builtin::log>},
+      {ops::neg::name, write_function<builtin::neg>},
+      {ops::relu::name, write_function<builtin::relu>},
+      {ops::relu6::name, write_function<builtin::relu6>},
+      {ops::round::name, write_function<builtin::round>},
+      {ops::sigmoid::name, write_function<builtin::logistic>},
+      {ops::sign::name, write_function<builtin::sign>},
+      {ops::sin::name, write_function<builtin::sin>},
+      {ops::sqrt::name, write_function<builtin::sqrt>},
+      {ops::tanh::name, write_function<builtin::tanh>},
+      {ops::clip::name, write_clip<>},
+      {ops::elu::name, write_elu<>},
+      {ops::gelu::name, write_gelu<>},
+      {ops::hard_sigmoid::name, write_hard_sigmoid<>},
+      {ops::leaky_relu::name, write_leaky_relu<>},
+      {ops::reciprocal::name, write_reciprocal<>},
+      {ops::swish::name, write_swish<>},
+      {ops::table::name, write_table<>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing

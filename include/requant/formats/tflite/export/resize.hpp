@@ -1,0 +1,115 @@
+// Writing a Resize as the builtin that samples the same places.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <requant/formats/tflite/export/node_export.hpp>
+#include <requant/ops/pooling/resize_sampling.hpp>
+
+namespace requant::detail::tflite::writing {
+
+/// The ways in which the two builtins place their samples.
+struct builtin_sampling {
+  bool aligns_corners = false;
+  bool has_half_pixels = false;
+
+  REQUANT_LAZY float step_of(const resized_axis& axis) const {
+    const std::int64_t less = aligns_corners && axis.output > 1 ? 1 : 0;
+    return static_cast<float>(axis.input - less) / static_cast<float>(axis.output - less);
+  }
+
+  REQUANT_LAZY bool picks(const resized_axis& axis, const shape& sources) const {
+    return std::ranges::equal(first_axes(sources.size()), sources, [&](std::int64_t index, std::int64_t source) {
+      const float place = (static_cast<float>(index) + (has_half_pixels ? 0.5F : 0)) * step_of(axis);
+      return source == std::min(static_cast<std::int64_t>(aligns_corners ? std::round(place) : place), axis.input - 1);
+    });
+  }
+
+  REQUANT_LAZY bool interpolates(const resized_axis& axis, coordinate_mode mode) const {
+    constexpr double close = 1e-3;
+    const double half = has_half_pixels ? 0.5 : 0;
+    const auto inside = [&](double place) { return std::clamp(place, 0.0, static_cast<double>(axis.input - 1)); };
+    return std::ranges::all_of(first_axes(static_cast<std::size_t>(axis.output)), [&](std::int64_t index) {
+      const double place = (static_cast<double>(index) + half) * step_of(axis) - half;
+      return std::abs(inside(place) - inside(axis.coordinate(index, mode).value_or(0))) < close;
+    });
+  }
+
+  template <class Options>
+  file_options as() const {
+    return file_options{Options::type}
+        .set(Options::align_corners, aligns_corners)
+        .set(Options::half_pixel_centers, has_half_pixels);
+  }
+};
+
+REQUANT_LAZY std::vector<resized_axis> resized_axes(const node_export& subject) {
+  const shape& x = subject.extents(0);
+  std::vector<resized_axis> axes;
+  for (std::size_t axis = 0; axis < x.size(); ++axis) {
+    const std::int64_t output = subject.result_shape()[axis];
+    axes.push_back({x[axis], output, static_cast<double>(output), static_cast<double>(x[axis])});
+  }
+  const auto scales = subject.source.has_input(2) ? to_vector<float>(subject.constant(2)) : std::vector<float>{};
+  const shape listed = subject.as<ops::resize>().axes;
+  for (std::size_t i = 0; i < scales.size(); ++i) {
+    resized_axis& axis = axes.at(listed.empty() ? i : resolve_axis(listed.at(i), x.size()));
+    axis.stretched = scales[i];
+    axis.original = 1;
+  }
+  return axes;
+}
+
+/// A nearest resize that neither builtin does becomes a GATHER along each axis.
+REQUANT_LAZY void write_resize(const node_export& subject) {
+  const auto& make = subject.make;
+  const auto op = subject.as<ops::resize>();
+  const auto position_in = [](const auto& names, const std::string& name) {
+    return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
+  };
+  const coordinate_mode mode{position_in(coordinate_mode_names, op.coordinate_transformation_mode)};
+  const nearest_rule rule{position_in(nearest_rule_names, op.nearest_mode)};
+  const bool is_nearest = op.mode == "nearest";
+  require(op.mode != "cubic" && !op.antialias, "it is cubic, or antialiases");
+  require(mode != coordinate_mode::tf_crop_and_resize && op.keep_aspect_ratio_policy == "stretch",
+          "it crops, or keeps an aspect ratio");
+  require_real(subject.input(0));
+  tensor_id x = subject.moved_in(0);
+  const std::vector<resized_axis> axes = resized_axes(subject);
+
+  const bool is_channel_first = axes.size() == 4 && !axes[3].is_unchanged();
+  const shape order = is_channel_first ? shape{0, 2, 3, 1} : shape{0, 1, 2, 3};
+  const auto axis_at = [&](std::size_t place) { return axes[static_cast<std::size_t>(order[place])]; };
+  const bool is_image = axes.size() == 4 && axis_at(0).is_unchanged() && axis_at(3).is_unchanged();
+  for (const builtin_sampling sampling : {builtin_sampling{}, {.has_half_pixels = true}, {.aligns_corners = true}}) {
+    const auto fits = [&](const resized_axis& axis) {
+      return is_nearest ? sampling.picks(axis, axis.nearest_sources(mode, rule)) : sampling.interpolates(axis, mode);
+    };
+    if (!is_image || !fits(axis_at(1)) || !fits(axis_at(2))) continue;
+    const tensor_id y = make.emit(
+        is_nearest ? builtin::resize_nearest_neighbor : builtin::resize_bilinear,
+        {make.transpose(x, order), make.integers({axis_at(1).output, axis_at(2).output})},
+        make.like(x, permuted(subject.result_shape(), order)),
+        is_nearest ? sampling.as<resize_nearest_neighbor_options>() : sampling.as<resize_bilinear_options>());
+    return subject.give(make.transpose(y, inverse_permutation(order)));
+  }
+  require(is_nearest, "RESIZE_BILINEAR does not sample the same places");
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (!axes[axis].is_unchanged()) x = make.gather(x, make.integers(axes[axis].nearest_sources(mode, rule)), axis);
+  }
+  subject.give(x);
+}
+
+REQUANT_LAZY rule_table<node_writer> resize_writers() {
+  static constexpr format_rule<node_writer> rules[] = {{ops::resize::name, write_resize<>}};
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing

@@ -1,0 +1,130 @@
+// The rewrites that turn a Table into the builtin operators for its function, however that was spelt.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <requant/formats/tflite/export/functions.hpp>
+#include <requant/targets/common/recode.hpp>
+#include <requant/targets/litert/scales.hpp>
+
+namespace requant::detail::litert {
+
+using tflite::writing::builtin_function;
+using tflite::writing::map_of;
+
+/// The function of a Table of codes, at each code of its input.
+struct sampled_function {
+  std::vector<double> x{};
+  std::vector<double> y{};
+  double tolerance = 0;  ///< a small part of a step of the result
+
+  REQUANT_LAZY static std::optional<sampled_function> of(const node& table, const graph_editor& edit) {
+    const value& input = edit[table.inputs[0]];
+    const value& output = edit[table.outputs[0]];
+    if (!table.is<ops::table>() || table.bodies.empty() || !input.quantized || !output.quantized) return std::nullopt;
+    if (input.type != output.type) return std::nullopt;
+    const auto function = function_of_body(table.bodies[0], edit.operators());
+    sampled_function sampled{.tolerance = map_of(output).scale / 16};
+    for (std::int64_t code = input.quantized->codes.min; code <= input.quantized->codes.max; ++code) {
+      sampled.y.push_back(function(sampled.x.emplace_back(map_of(input).dequantize(code))));
+    }
+    return sampled;
+  }
+
+  bool follows(const auto& function) const {
+    return std::ranges::equal(x, y, [&](double at, double result) { return std::abs(function(at) - result) <= tolerance; });
+  }
+};
+
+/// clamp(slope x + offset), such as a hard sigmoid, becomes a Mul that only changes the scale, and an Add.
+REQUANT_LAZY bool line_to_arithmetic(node& root, graph_editor& edit) {
+  const std::optional<sampled_function> f = sampled_function::of(root, edit);
+  if (!f) return false;
+  const auto ends = std::ranges::minmax(f->y);
+  const auto is_inside = [&](double result) { return ends.min < result && result < ends.max; };
+  const auto first = static_cast<std::size_t>(std::ranges::find_if(f->y, is_inside) - f->y.begin());
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(f->y, is_inside));
+  if (count < 2) return false;
+  const double slope = (f->y[first + count - 1] - f->y[first]) / (f->x[first + count - 1] - f->x[first]);
+  const double offset = f->y[first] - slope * f->x[first];
+  const auto line = [&](double at) { return slope * at + offset; };
+  if (slope == 0 || !f->follows([&](double at) { return std::clamp(line(at), ends.min, ends.max); })) return false;
+
+  const auto number = [&](double real) {
+    const code_range codes = tflite::writing::codes_of_type(edit[root.inputs[0]]);
+    const affine map{real == 0 ? 1 : static_cast<float>(std::abs(real) / static_cast<double>(codes.max))};
+    return edit.add_constant(root.name + ":number", converted(scalar_tensor(map.quantize(real, codes)), storage_for(codes)),
+                             quantization{{map}, codes});
+  };
+  value_id x = root.inputs[0];
+  if (std::abs(slope - 1) > 1e-6) {
+    quantization scaled{{map_of(edit[x])}, tflite::writing::codes_of_type(edit[x])};
+    affine& map = scaled.maps.front();
+    map.scale *= static_cast<float>(std::abs(slope));
+    if (slope < 0 && edit[x].type == dtype::int8) map.zero_point = -1 - map.zero_point;
+    x = edit.add_node(ops::mul::name, {x, number(slope)}, {}, with_codes(edit, root.outputs[0], ":scaled", scaled));
+  }
+  attribute_map clamp;
+  const auto reach = std::ranges::minmax({line(f->x.front()), line(f->x.back())});
+  if (reach.min < ends.min - f->tolerance) clamp["min"] = static_cast<float>(ends.min);
+  if (reach.max > ends.max + f->tolerance) clamp["max"] = static_cast<float>(ends.max);
+  edit.replace(root, ops::add::name, {x, number(std::abs(offset) < f->tolerance ? 0 : offset)}, std::move(clamp));
+  return true;
+}
+
+/// A Table of int8 gets the entries of the builtin that has its function, and the scale that this gives.
+REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
+  const value& x = edit[root.inputs[0]];
+  const value& y = edit[root.outputs[0]];
+  if (x.type != dtype::int8 || !x.quantized || x.quantized->codes != qint<8>::codes) return false;
+  const std::optional<sampled_function> f = sampled_function::of(root, edit);
+  if (!f) return false;
+  for (const builtin_function& function : tflite::writing::functions_for(root, edit.model().arithmetic, edit.operators())) {
+    if (!f->follows([&](double at) { return double{function(static_cast<float>(at))}; })) continue;
+    const quantization codes = function.fixed_codes().value_or(quantization{{map_of(y)}, qint<8>::codes});
+    const std::optional<tensor> entries = function.entries(map_of(x), codes.per_tensor());
+    if (!entries) continue;
+    if (y.quantized == codes && *entries == *root.as<ops::table>().entries) return false;
+    root.attributes = {{"entries", share(*entries)}};
+    if (y.quantized != codes) give_codes(root, edit, codes);
+    return true;
+  }
+  return false;
+}
+
+/// x * sigmoid(x) of int8 becomes those two.
+REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
+  const value_id x = root.inputs[0];
+  if (edit[x].type != dtype::int8 || !edit[x].quantized || edit[x].quantized->codes != qint<8>::codes) return false;
+  const std::optional<sampled_function> f = sampled_function::of(root, edit);
+  const builtin_function sigmoid{tflite::builtin::logistic};
+  if (!f || !f->follows([&](double at) { return at * sigmoid(static_cast<float>(at)); })) return false;
+  const quantization codes = tflite::writing::probability_codes(dtype::int8);
+  const std::optional<tensor> entries = sigmoid.entries(map_of(edit[x]), codes.per_tensor());
+  if (!entries) return false;
+
+  const value_id gate =
+      edit.add_node(ops::table::name, {x}, {{"entries", share(*entries)}}, with_codes(edit, root.outputs[0], ":gate", codes));
+  graph& body = edit.producer(gate)->bodies.emplace_back();
+  const value_id argument = body.add_input(root.name + ":gate:x", dtype::float32, {});
+  body.outputs = {body.add_node(root.name + ":gate:body", ops::sigmoid::name, {argument})};
+  edit.replace(root, ops::mul::name, {x, gate});
+  return true;
+}
+
+/// A Table that interpolates gets an entry for each code, which GATHER can read.
+REQUANT_LAZY bool spell_out_table(node& root, graph_editor& edit) {
+  const value& x = edit[root.inputs[0]];
+  if (!root.is<ops::table>() || !x.quantized || !root.as<ops::table>().form) return false;
+  tensor entries = results_for(root, x, edit[root.outputs[0]], all_codes(x.quantized->codes), edit.operators());
+  root.attributes = {{"entries", share(std::move(entries))}};
+  return true;
+}
+
+}  // namespace requant::detail::litert

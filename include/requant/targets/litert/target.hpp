@@ -1,0 +1,24 @@
+// LiteRT and TFLite Micro, which run .tflite files.
+#pragma once
+
+#include <vector>
+
+#include <requant/runtime/builtin.hpp>
+#include <requant/targets/target.hpp>
+
+namespace requant {
+
+/// It accepts what `write_tflite` can write. `operators` must outlive it.
+REQUANT_API lowering_target litert_target(const registry& operators = builtin_operators());
+
+namespace detail {
+
+/// The passes of that target which only spare the file some transposes.
+REQUANT_API std::vector<pass> channel_last_passes();
+
+}  // namespace detail
+}  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/targets/litert/target.ipp>
+#endif

@@ -1,0 +1,73 @@
+// The passes of LiteRT. Its limits are those of the writer.
+#pragma once
+
+#include <algorithm>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/formats/tflite/export/exporter.hpp>
+#include <requant/targets/common/host.hpp>
+#include <requant/targets/common/views.hpp>
+#include <requant/targets/common/windows.hpp>
+#include <requant/targets/ethos_u/passes.hpp>
+#include <requant/targets/litert/functions.hpp>
+#include <requant/targets/litert/layout.hpp>
+#include <requant/targets/litert/scales.hpp>
+#include <requant/targets/litert/target.hpp>
+
+namespace requant {
+namespace detail {
+
+REQUANT_API std::vector<pass> channel_last_passes() {
+  using namespace litert;
+  return {{"fix-batch", 0, [](graph& model, const registry&) { return tflite::writing::fix_batch(model); }},
+          pattern_pass("raise-transpose", 1, raise_transpose<>),
+          pattern_pass("fold-transpose-into-linear", 1, ethos_u::fold_transpose_into_linear<>),
+          pattern_pass("shuffle-to-transpose", 1, shuffle_to_transpose<>),
+          pattern_pass("squeeze-to-view", 1, squeeze_to_view),
+          pattern_pass("merge-views", 1, merge_views),
+          pattern_pass("merge-transposes-across-view", 1, merge_transposes_across_view<>)};
+}
+
+}  // namespace detail
+
+REQUANT_API lowering_target litert_target(const registry& operators) {
+  using namespace detail;
+  using namespace detail::litert;
+  std::vector<pass> passes{optimizing_pass(),
+                           pattern_pass("count-integers-as-codes", 0, count_integers_as_codes<>),
+                           signing_pass(),
+                           recoding_pass("match-widths", builtin_codes<>),
+                           inexact(pattern_pass("line-to-arithmetic", 0, line_to_arithmetic<>)),
+                           inexact(pattern_pass("split-swish", 0, split_swish<>)),
+                           inexact(pattern_pass("table-to-builtin", 0, table_to_builtin<>)),
+                           pattern_pass("spell-out-table", 0, spell_out_table<>),
+                           inexact(pattern_pass("fix-softmax-scale", 0, fix_softmax_scale<>)),
+                           inexact(pattern_pass("align-operands", 0, align_operands<>)),
+                           inexact(pattern_pass("reduction-to-mean", 0, reduction_to_mean<>)),
+                           inexact(pattern_pass("split-product-factor", 0, split_product_factor<>)),
+                           pattern_pass("pool-to-mean", 0, pool_to_mean),
+                           inexact(pattern_pass("split-rescaling-mean", 0, split_rescaling_mean)),
+                           inexact(pattern_pass("skip-requantize", 1, skip_requantize<>)),
+                           pattern_pass("remove-idle-node", 1, remove_idle_node)};
+  std::ranges::move(channel_last_passes(), std::back_inserter(passes));
+
+  const auto objection = [&operators](const node& subject, const graph& model) {
+    const auto attempt = [&] {
+      tflite::writing::builtins_for(subject, model, operators);
+      return std::string();
+    };
+    return catching<error>(attempt, [](const error& cause) { return std::string(cause.what()); });
+  };
+  return {.name = "litert",
+          .arithmetic = arithmetic_kind::tflite,
+          .passes = std::move(passes),
+          .types = {dtype::float32, dtype::int8, dtype::uint8, dtype::int16},
+          .operators = {{{}, objection}},
+          .weight_bits = 8,
+          .needs_fixed_shapes = true};
+}
+
+}  // namespace requant
