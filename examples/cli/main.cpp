@@ -214,7 +214,7 @@ void add_reports(CLI::App& command, arguments& given) {
 /// What quantize and finetune share.
 void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
-  add_output(command, given, "The quantized model: .rq, .onnx for standard QDQ, or .txt for Compass IR");
+  add_output(command, given, "The quantized model: .rq, .onnx for standard QDQ, .tflite, or .txt for Compass IR");
   command
       .add_option("--scheme", given.quantize.scheme,
                   "Bits of weights and activations, with no search: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"

@@ -81,6 +81,12 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
   if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
+  if (!target.float_operators.empty()) {
+    const auto needs_floats = [names = target.float_operators](const node& layer) {
+      return std::ranges::count(names, layer.op) > 0;
+    };
+    options.layers.push_back({.layers = needs_floats, .keep_in_float = true});
+  }
   options.target.lower = [target, &operators](graph model, std::span<const shape> example,
                                               std::vector<std::string>& notes) {
     return lowered_for(target, std::move(model), example, notes, operators);

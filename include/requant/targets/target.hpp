@@ -36,6 +36,9 @@ struct lowering_target {
 
   /// Its files have no symbolic axes, so `for_target` gives the inputs the shapes of the first sample.
   bool needs_fixed_shapes = false;
+
+  /// Operators that it has for floats only, so `for_target` leaves them in float32.
+  std::vector<std::string> float_operators{};
 };
 
 namespace detail {

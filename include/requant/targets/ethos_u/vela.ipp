@@ -124,10 +124,10 @@ REQUANT_LAZY class placed_operator {
   }
 
   void check_mean() const {
-    const shape& x = dims(0);
+    const std::int64_t height = dims(0)[1] / result()[1];
+    const std::int64_t width = dims(0)[2];
     const bool is_wide = part_[step_.inputs[0]].type == dtype::int16;
-    require(x[0] == 1, "its batch is not 1");
-    require(std::max(x[1], x[2]) <= 4096 && (!is_wide || x[1] * x[2] <= longest_axis), "it takes too many pixels");
+    require(std::max(height, width) <= 4096 && (!is_wide || height * width <= longest_axis), "it takes too many pixels");
   }
 
   void check_product() const {
@@ -199,6 +199,7 @@ REQUANT_API lowering_target vela_target(const registry& operators) {
   target.arithmetic = arithmetic_kind::ethos_u;
   target.types = {dtype::int8, dtype::uint8, dtype::int16};
   target.operators = {{{}, objection}};
+  target.float_operators.clear();
   return target;
 }
 

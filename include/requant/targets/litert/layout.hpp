@@ -24,6 +24,17 @@ REQUANT_LAZY bool shuffle_to_transpose(node& root, graph_editor& edit) {
   return become_view(root, edit, add_mover(edit, ops::transpose::name, {split}, {{"perm", axes.order}}, ":moved"));
 }
 
+/// A Dequantize moves behind a change of layout, so that an output is moved as codes and can be given as such.
+REQUANT_LAZY bool sink_dequantize(node& root, graph_editor& edit) {
+  const node* conversion = root.is<ops::reshape, ops::transpose>() ? edit.producer<ops::dequantize>(root.inputs[0]) : nullptr;
+  if (conversion == nullptr || !has_one_scale(edit[conversion->inputs[0]])) return false;
+  std::vector<value_id> operands = root.inputs;
+  operands[0] = conversion->inputs[0];
+  edit.replace(root, ops::dequantize::name, {add_mover(edit, root.op, operands, root.attributes, ":moved")},
+               conversion->attributes);
+  return true;
+}
+
 /// The coarsest axes of which those of two shapes are both made.
 class shared_axes {
  public:

@@ -27,6 +27,7 @@ REQUANT_API std::vector<pass> channel_last_passes() {
           pattern_pass("fold-transpose-into-linear", 1, ethos_u::fold_transpose_into_linear<>),
           pattern_pass("shuffle-to-transpose", 1, shuffle_to_transpose<>),
           pattern_pass("squeeze-to-view", 1, squeeze_to_view),
+          pattern_pass("sink-dequantize", 1, sink_dequantize<>),
           pattern_pass("merge-views", 1, merge_views),
           pattern_pass("merge-transposes-across-view", 1, merge_transposes_across_view<>)};
 }
@@ -38,6 +39,7 @@ REQUANT_API lowering_target litert_target(const registry& operators) {
   using namespace detail::litert;
   std::vector<pass> passes{optimizing_pass(),
                            pattern_pass("count-integers-as-codes", 0, count_integers_as_codes<>),
+                           inexact(pattern_pass("share-input-codes", 0, share_input_codes<>)),
                            signing_pass(),
                            recoding_pass("match-widths", builtin_codes<>),
                            inexact(pattern_pass("line-to-arithmetic", 0, line_to_arithmetic<>)),
@@ -67,7 +69,12 @@ REQUANT_API lowering_target litert_target(const registry& operators) {
           .types = {dtype::float32, dtype::int8, dtype::uint8, dtype::int16},
           .operators = {{{}, objection}},
           .weight_bits = 8,
-          .needs_fixed_shapes = true};
+          .needs_fixed_shapes = true,
+          .float_operators = operator_names<ops::div, ops::equal, ops::greater, ops::greater_or_equal,
+                                            ops::group_normalization, ops::gru, ops::hypot, ops::layer_normalization,
+                                            ops::less, ops::less_or_equal, ops::log_softmax, ops::lstm, ops::pow,
+                                            ops::reduce_l2, ops::reduce_prod, ops::reduce_sum_square,
+                                            ops::rms_normalization, ops::rnn>()};
 }
 
 }  // namespace requant

@@ -61,6 +61,13 @@ REQUANT_LAZY void give_channels_last(graph_editor& edit, value_id output) {
   edit.replace(*writer, ops::identity::name, {writer->inputs[0]});
 }
 
+/// TFLite Micro gives positions only as int32.
+REQUANT_LAZY void narrow_positions(graph_editor& edit, value_id output) {
+  if (edit.producer<ops::arg_max, ops::arg_min>(output) != nullptr && edit.users(output).empty()) {
+    edit[output].type = dtype::int32;
+  }
+}
+
 /// Whether a node gives plain integers the scale 1, so that they are codes.
 REQUANT_LAZY bool counts_as_codes(const node& subject, const graph& model) {
   const value& y = model.values[subject.outputs[0]];

@@ -52,6 +52,7 @@ REQUANT_LAZY class exporter {
   file_model run() && {
     std::ranges::for_each(model_.inputs, [&](value_id id) { take_channels_last(edit_, id); });
     std::ranges::for_each(model_.outputs, [&](value_id id) { give_channels_last(edit_, id); });
+    std::ranges::for_each(model_.outputs, [&](value_id id) { narrow_positions(edit_, id); });
     std::ranges::for_each(model_.inputs, [&](value_id id) { declare_input(id); });
     write_nodes();
     std::ranges::for_each(model_.outputs, [&](value_id id) { declare_output(id); });

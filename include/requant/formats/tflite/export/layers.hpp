@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -260,10 +259,12 @@ REQUANT_LAZY void write_global_pool(const node_export& pool) {
   require_real(pool.input(0));
   const shape& given = pool.extents(0);
   const auto pixels = static_cast<std::int64_t>(element_count(given)) / given.front() / given.back();
-  const shape image = given.size() == 4 ? given : shape{given.front(), 1, pixels, given.back()};
+  // Vela takes no batch, so several images become the rows of one.
+  const bool is_image = given.size() == 4 && given.front() == 1;
+  const shape image = is_image ? given : shape{1, given.front(), pixels, given.back()};
   const tensor_id x = make.reshape(is_max ? pool.moved_in(0) : pool.real_in(0), image);
-  const tensor_id y = make.emit(is_max ? builtin::reduce_max : builtin::mean, {x, make.integers({1, 2})},
-                                make.like(pool.output(), {image.front(), 1, 1, image.back()}),
+  const tensor_id y = make.emit(is_max ? builtin::reduce_max : builtin::mean, {x, make.integers(is_image ? shape{1, 2} : shape{2})},
+                                make.like(pool.output(), {1, given.front(), 1, given.back()}),
                                 file_options{reducer_options::type}.set(reducer_options::keep_dims, true));
   pool.give(is_max ? y : make.clamp(y, output_clamp::unfused(pool.output())));
 }

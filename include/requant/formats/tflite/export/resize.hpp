@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -26,7 +26,7 @@ struct builtin_sampling {
   }
 
   REQUANT_LAZY bool picks(const resized_axis& axis, const shape& sources) const {
-    return std::ranges::equal(first_axes(sources.size()), sources, [&](std::int64_t index, std::int64_t source) {
+    return std::ranges::equal(std::views::iota(std::int64_t{0}, axis.output), sources, [&](std::int64_t index, std::int64_t source) {
       const float place = (static_cast<float>(index) + (has_half_pixels ? 0.5F : 0)) * step_of(axis);
       return source == std::min(static_cast<std::int64_t>(aligns_corners ? std::round(place) : place), axis.input - 1);
     });
@@ -36,7 +36,7 @@ struct builtin_sampling {
     constexpr double close = 1e-3;
     const double half = has_half_pixels ? 0.5 : 0;
     const auto inside = [&](double place) { return std::clamp(place, 0.0, static_cast<double>(axis.input - 1)); };
-    return std::ranges::all_of(first_axes(static_cast<std::size_t>(axis.output)), [&](std::int64_t index) {
+    return std::ranges::all_of(std::views::iota(std::int64_t{0}, axis.output), [&](std::int64_t index) {
       const double place = (static_cast<double>(index) + half) * step_of(axis) - half;
       return std::abs(inside(place) - inside(axis.coordinate(index, mode).value_or(0))) < close;
     });
