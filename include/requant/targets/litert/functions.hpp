@@ -78,19 +78,18 @@ REQUANT_LAZY bool line_to_arithmetic(node& root, graph_editor& edit) {
   return true;
 }
 
-/// A Table of int8 gets the entries of the builtin that has its function, and the scale that this gives.
+/// A Table gets the entries of the builtin that has its function, and the scale that this gives.
 REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const value& y = edit[root.outputs[0]];
-  if (x.type != dtype::int8 || !x.quantized || x.quantized->codes != qint<8>::codes) return false;
   const std::optional<sampled_function> f = sampled_function::of(root, edit);
   if (!f) return false;
   for (const builtin_function& function : tflite::writing::functions_for(root, edit.model().arithmetic, edit.operators())) {
     if (!f->follows([&](double at) { return double{function(static_cast<float>(at))}; })) continue;
-    const quantization codes = function.fixed_codes().value_or(quantization{{map_of(y)}, qint<8>::codes});
-    const std::optional<tensor> entries = function.entries(map_of(x), codes.per_tensor());
+    const quantization codes = function.codes_for(y);
+    const std::optional<tensor> entries = function.entries(x, codes);
     if (!entries) continue;
-    if (y.quantized == codes && *entries == *root.as<ops::table>().entries) return false;
+    if (y.quantized == codes && !root.as<ops::table>().form && *entries == *root.as<ops::table>().entries) return false;
     root.attributes = {{"entries", share(*entries)}};
     if (y.quantized != codes) give_codes(root, edit, codes);
     return true;
@@ -98,15 +97,14 @@ REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
   return false;
 }
 
-/// x * sigmoid(x) of int8 becomes those two.
+/// x * sigmoid(x) becomes those two.
 REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
   const value_id x = root.inputs[0];
-  if (edit[x].type != dtype::int8 || !edit[x].quantized || edit[x].quantized->codes != qint<8>::codes) return false;
   const std::optional<sampled_function> f = sampled_function::of(root, edit);
   const builtin_function sigmoid{tflite::builtin::logistic};
   if (!f || !f->follows([&](double at) { return at * sigmoid(static_cast<float>(at)); })) return false;
-  const quantization codes = tflite::writing::probability_codes(dtype::int8);
-  const std::optional<tensor> entries = sigmoid.entries(map_of(edit[x]), codes.per_tensor());
+  const quantization codes = sigmoid.codes_for(edit[x]);
+  const std::optional<tensor> entries = sigmoid.entries(edit[x], codes);
   if (!entries) return false;
 
   const value_id gate =

@@ -131,6 +131,7 @@ REQUANT_LAZY bool skip_requantize(node& root, graph_editor& edit) {
     if (edit.producer<ops::softmax, ops::table>(source) == nullptr) continue;
     if (edit[source].type != edit[root.inputs[index]].type) continue;
     edit.set_input(root, index, source);
+    drop_stated_multipliers(root);
     return true;
   }
   return false;

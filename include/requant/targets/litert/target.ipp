@@ -14,6 +14,7 @@
 #include <requant/targets/ethos_u/passes.hpp>
 #include <requant/targets/litert/functions.hpp>
 #include <requant/targets/litert/layout.hpp>
+#include <requant/targets/litert/roundings.hpp>
 #include <requant/targets/litert/scales.hpp>
 #include <requant/targets/litert/target.hpp>
 
@@ -55,6 +56,8 @@ REQUANT_API lowering_target litert_target(const registry& operators) {
                            inexact(pattern_pass("skip-requantize", 1, skip_requantize<>)),
                            pattern_pass("remove-idle-node", 1, remove_idle_node)};
   std::ranges::move(channel_last_passes(), std::back_inserter(passes));
+
+  passes.push_back(inexact(pattern_pass("state-roundings", 0, state_roundings<>)));
 
   const auto objection = [&operators](const node& subject, const graph& model) {
     const auto attempt = [&] {

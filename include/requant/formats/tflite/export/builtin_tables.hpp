@@ -1,4 +1,4 @@
-// What the builtin functions of one number give for each int8 code.
+// The builtin functions of one number that a Table may stand for, and what they give for each code.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 #include <optional>
 
 #include <requant/formats/tflite/export/arithmetic.hpp>
-#include <requant/quant/arithmetic.hpp>
+#include <requant/formats/tflite/import/code_functions.hpp>
 
 namespace requant::detail::tflite::writing {
 
@@ -27,27 +27,37 @@ struct builtin_function {
     }
   }
 
-  /// The codes that it gives, if it has no choice.
-  REQUANT_LAZY std::optional<quantization> fixed_codes() const {
-    if (code == builtin::logistic) return probability_codes(dtype::int8);
-    return code == builtin::tanh ? std::optional(quantization{{{0x1p-7F}}, qint<8>::codes}) : std::nullopt;
+  /// The codes that it gives, where `wanted` are asked for. LOGISTIC and TANH have scales of their own.
+  REQUANT_LAZY quantization codes_for(const value& wanted) const {
+    if (!is_sigmoid()) return {{map_of(wanted)}, codes_of_type(wanted)};
+    if (code == builtin::tanh && wanted.type == dtype::int8) return {{{0x1p-7F}}, qint<8>::codes};
+    return probability_codes(wanted.type);
   }
 
-  REQUANT_LAZY std::optional<tensor> entries(affine x, affine y) const {
-    if (fixed_codes() && fixed_codes()->per_tensor() != y) return std::nullopt;
-    if (code == builtin::hard_swish && x.scale / 128 >= y.scale) return std::nullopt;
-    tensor all(dtype::int8, {256});
-    for (int q = -128; q < 128; ++q) {
-      all.values<std::int8_t>()[static_cast<std::size_t>(q + 128)] = saturate<qint<8>>(steps(q - x.zero_point, x, y) + y.zero_point);
+  /// What the reference kernel gives for each code of `x`, from the lowest up. None if it does not take these codes.
+  REQUANT_LAZY std::optional<tensor> entries(const value& x, const quantization& y) const {
+    if (!x.quantized || x.quantized->codes != y.codes) return std::nullopt;
+    const reading::code_function kernel = kernel_for({map_of(x), y.codes}, {y.per_tensor(), y.codes});
+    if (!kernel) return std::nullopt;
+    shape results;
+    for (std::int64_t stored = y.codes.min; stored <= y.codes.max; ++stored) {
+      results.push_back(y.codes.clamp(kernel(stored)));
     }
-    return all;
+    return converted(vector_tensor(results), y.storage());
   }
 
  private:
-  REQUANT_LAZY std::int64_t steps(int q, affine x, affine y) const {
-    using A = arithmetic::tflite;
-    if (code == builtin::leaky_relu) return A::rescale(q, A::from_ratio(q < 0 ? x.scale * alpha / y.scale : x.scale / y.scale));
-    return std::lround(std::clamp((*this)(x.scale * static_cast<float>(q)) * (1 / y.scale), -1e3F, 1e3F));
+  bool is_sigmoid() const noexcept { return code == builtin::logistic || code == builtin::tanh; }
+
+  REQUANT_LAZY reading::code_function kernel_for(const encoding& x, const encoding& y) const {
+    if (code == builtin::leaky_relu) return reading::two_slopes(x, y, alpha);
+    if (x.codes == qint<16>::codes && x.map.zero_point == 0 && is_sigmoid()) {
+      // Its factor for the input has 15 bits, and no shift to the left.
+      return x.map.scale * 4096 * 3 < INT16_MAX ? reading::word_sigmoid(x, y, code == builtin::tanh) : nullptr;
+    }
+    if (x.codes != qint<8>::codes) return nullptr;
+    if (code != builtin::hard_swish) return reading::sampled([function = *this](float at) { return function(at); }, x, y);
+    return x.map.scale / 128 < y.map.scale ? reading::byte_hard_swish(x, y) : nullptr;
   }
 };
 

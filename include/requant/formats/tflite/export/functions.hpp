@@ -92,11 +92,9 @@ REQUANT_LAZY void write_table(const node_export& table) {
   require_real(x);
   require_real(y);
   require(quantization_of(x).codes == codes_of_type(x), "its input does not have all the codes of ", x.type);
-  if (x.type == dtype::int8 && y.type == dtype::int8) {
     for (const builtin_function& function : functions_for(table.source, table.model.arithmetic, table.operators)) {
-      if (function.entries(map_of(x), map_of(y)) != *op.entries) continue;
+      if (function.codes_for(y) != y.quantized || function.entries(x, quantization_of(y)) != *op.entries) continue;
       return table.give(make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
-    }
   }
   const tensor_id codes = make.cast(table.in(0), dtype::int32);
   const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));
