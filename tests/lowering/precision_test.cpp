@@ -52,7 +52,8 @@ TEST_CASE_FIXTURE(small_classifier, "a model that is quantized for a device is l
 }
 
 TEST_CASE("options that a target cannot follow are refused") {
-  CHECK_THROWS_WITH(for_target("ethos-u", {.scheme = "w8a16"}), "ethos-u takes activations of at most 8 bits");
+  CHECK_THROWS_WITH(for_target("cadence", {.scheme = "w8a16"}), "cadence takes activations of at most 8 bits");
+  CHECK_THROWS_WITH(for_target("ethos-u", {.scheme = "w16a16"}), "ethos-u takes weights of at most 8 bits");
   CHECK_THROWS_WITH(for_target("Circle", {.arithmetic = arithmetic_kind::onnx}),
                     "circle has the arithmetic tflite, not onnx");
   CHECK_THROWS_WITH(for_target("tpu"), doctest::Contains("'tpu' is not one of"));

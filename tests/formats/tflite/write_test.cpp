@@ -1,0 +1,191 @@
+// A written .tflite file computes what its model does. check_written.py gives the same small models to LiteRT, TFLite
+// Micro and Vela, and sorts them into folders by Vela's verdict.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <requant/for_target.hpp>
+#include <requant/formats/tflite/read.hpp>
+#include <requant/formats/tflite/write.hpp>
+#include <requant/model_files.hpp>
+#include <requant/passes/boundary.hpp>
+#include <requant/quantize/quantize.hpp>
+
+#include "support/networks.hpp"
+
+namespace requant::test::tflite_writing_tests {
+namespace {
+
+using doctest::Contains;
+
+struct written_case {
+  std::string name;
+  graph model;
+  sample_list samples;
+};
+
+std::vector<written_case> cases_in(const std::vector<std::string>& folders) {
+  std::vector<written_case> cases;
+  for (const std::string& folder : folders) {
+    for (const auto& file : std::filesystem::directory_iterator("tests/formats/tflite/written/" + folder)) {
+      const graph model = load_model(file.path());
+      const shape extents = model.values[model.inputs[0]].extents.value_or(shape{});
+      cases.push_back({file.path().stem().string(), model, network().samples(8, extents, -2, 3)});
+    }
+  }
+  REQUIRE(cases.size() > 5);
+  return cases;
+}
+
+tensor in_layout(const tensor& given, const shape& wanted) {
+  return given.extents() == wanted ? given : detail::transposed(given, {0, 2, 3, 1});
+}
+
+/// The largest difference between a model and the file that is written from it, over a stream of samples.
+double change_by_writing(const graph& model, data_source& samples) {
+  const graph read = from_tflite(to_tflite(model));
+  session before(model);
+  session after(read);
+  double largest = 0;
+  for (std::size_t index = 0; index < samples.size(); ++index) {
+    const tensor x = samples.sample(index)[0];
+    const tensor found = after.run({in_layout(x, read.values[read.inputs[0]].extents.value_or(shape{}))})[0];
+    const tensor expected = in_layout(before.run({x})[0], found.extents());
+    REQUIRE(expected.extents() == found.extents());
+    const auto wanted = detail::to_vector<double>(expected);
+    const auto given = detail::to_vector<double>(found);
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      largest = std::max(largest, std::abs(wanted[i] - given[i]));
+      REQUIRE(std::isfinite(given[i]));
+    }
+  }
+  return largest;
+}
+
+graph quantized_for(const std::string& target, const graph& model, data_source& samples, std::string scheme = "w8a8") {
+  return quantize(model, samples, for_target(target, {.scheme = std::move(scheme)})).model;
+}
+
+std::ptrdiff_t transposes_in(const graph& model) {
+  return std::ranges::count_if(model.nodes, [](const node& each) { return each.is<ops::transpose>(); });
+}
+
+TEST_CASE("a float model reads back from .tflite with the same results") {
+  for (written_case& each : cases_in({"npu", "cpu", "float"})) {
+    INFO(each.name);
+    CHECK(change_by_writing(each.model, each.samples) < 1e-4);
+  }
+}
+
+TEST_CASE("a model that is quantized for LiteRT reads back with the same bits, and follows the float one") {
+  for (written_case& each : cases_in({"npu", "cpu"})) {
+    for (const std::string scheme : {"w8a8", "w8a16"}) {
+      INFO(each.name, " ", scheme);
+      if (scheme == "w8a16" && (each.name == "prelu" || each.name.starts_with("arg_max"))) {
+        CHECK_THROWS_WITH(quantized_for("litert", each.model, each.samples, scheme), Contains("no form for int16"));
+        continue;
+      }
+      const graph model = quantized_for("litert", each.model, each.samples, scheme);
+      CHECK(change_by_writing(model, each.samples) == 0);
+      CHECK(pooled_db(each.model, model, each.samples) > (each.name.starts_with("arg_max") ? 12 : 24));
+    }
+  }
+}
+
+TEST_CASE("ethos-u accepts what Vela put on the NPU, and refuses what it left to the CPU") {
+  for (written_case& each : cases_in({"npu"})) {
+    INFO(each.name);
+    CHECK(pooled_db(each.model, quantized_for("ethos-u", each.model, each.samples), each.samples) > 12);
+  }
+  for (written_case& each : cases_in({"cpu"})) {
+    INFO(each.name);
+    CHECK_THROWS_WITH(quantized_for("ethos-u", each.model, each.samples), Contains("ethos-u does not accept 1 node"));
+  }
+}
+
+TEST_CASE("a file takes and gives codes under the model's names, channel-last and with no Transpose") {
+  network net;
+  const value_id hidden = net.add("Relu", {net.conv(net.input({dynamic_extent, 3, 6, 8}), {4, 3, 3, 3})});
+  const graph model = net.ending_in({net.conv(hidden, {2, 1, 1, 4}), net.add("Sigmoid", {hidden})});
+  sample_list samples = net.samples(4, {1, 3, 6, 8});
+  graph read = from_tflite(to_tflite(quantized_for("litert", model, samples)));
+  strip_conversions(read);
+  CHECK(transposes_in(read) == 0);
+  const value& x = read.values[read.inputs[0]];
+  CHECK(x.name == "x0");
+  CHECK(x.type == dtype::int8);
+  CHECK(x.extents == shape{1, 6, 8, 3});
+  REQUIRE(read.outputs.size() == 2);
+  for (std::size_t i = 0; i < 2; ++i) {
+    CHECK(read.values[read.outputs[i]].name == model.values[model.outputs[i]].name);
+    CHECK(read.values[read.outputs[i]].type == dtype::int8);
+  }
+  CHECK(read.values[read.outputs[0]].extents == shape{1, 4, 6, 2});
+}
+
+TEST_CASE("an input of bytes keeps its meaning where the model only shifts and scales it") {
+  network net;
+  const value_id reals = net.add("Cast", {net.input({4}, dtype::uint8)}, {{"to", std::int64_t{0}}});
+  const graph model = net.ending_in({net.add("Mul", {net.add("Sub", {reals, net.number(100)}), net.number(0.5F)})});
+  const tensor bytes({4}, std::vector<std::uint8_t>{0, 99, 102, 255});
+  sample_list samples({{bytes}});
+  const graph read = from_tflite(to_tflite(quantized_for("litert", model, samples)));
+  const tensor y = session(read).run({detail::converted(bytes, dtype::float32)})[0];
+  CHECK(detail::to_vector<float>(y) == std::vector<float>{-50, -0.5F, 1, 77.5F});
+}
+
+TEST_CASE("a streaming layer keeps its frames in a variable") {
+  network net;
+  const value_id first = net.add("BufferTempConv", {net.input({1, 2, 4}), net.weights({6, 3, 4}), net.weights({6})},
+                                 {{"dilation", std::int64_t{2}}});
+  const value_id second = net.add("BufferTempConv", {first, net.weights({6, 2, 1})}, {{"group", std::int64_t{6}}});
+  const graph model = net.ending_in({net.add("Fifo", {second}, {{"size", std::int64_t{3}}})});
+  sample_list frames = net.samples(12, {1, 2, 4});
+  CHECK(change_by_writing(model, frames) < 1e-4);
+  CHECK(change_by_writing(quantized_for("litert", model, frames), frames) == 0);
+}
+
+TEST_CASE("what has a builtin for floats only stays in float for LiteRT, and is refused for Ethos-U") {
+  network net;
+  const value_id hidden = net.add("Linear", {net.input({2, 8}), net.weights({8, 8})});
+  const graph model = net.ending_in({net.add("LayerNormalization", {hidden, net.weights({8})})});
+  sample_list samples = net.samples(8, {2, 8});
+  CHECK(change_by_writing(quantized_for("litert", model, samples), samples) < 1e-4);
+  CHECK_THROWS_WITH(quantize(model, samples, for_target("litert", {.integer_only = true})), Contains("integer-only"));
+  CHECK_THROWS_WITH(quantized_for("ethos-u", model, samples), Contains("(LayerNormalization)"));
+}
+
+TEST_CASE("what LiteRT would compute in another way is not written") {
+  network net;
+  const value_id x = net.input({2, 8});
+  sample_list samples = net.samples(8, {2, 8});
+  const graph softmax = net.ending_in({net.add("Softmax", {x})});
+  CHECK_THROWS_WITH(to_tflite(quantize(softmax, samples).model), Contains("quantize --target litert"));
+  CHECK_THROWS_WITH(to_tflite(quantize(softmax, samples, {.arithmetic = arithmetic_kind::tflite}).model),
+                    Contains("(Softmax): its result lacks the scale"));
+
+  const graph odd = net.ending_in({net.add("Atan", {x}), net.add("Elu", {x}, {{"alpha", 2.0F}})});
+  CHECK_THROWS_WITH(to_tflite(odd), Contains("(Atan): the target has no such operator"));
+  CHECK_THROWS_WITH(to_tflite(odd), Contains("(Elu): its alpha is not 1"));
+  CHECK_THROWS_WITH(to_tflite(net.ending_in({net.add("Relu", {net.input({1, dynamic_extent})})})),
+                    Contains("the shape of input 'x1' is not fixed"));
+}
+
+TEST_CASE("litert: the transposes around a pixel shuffle merge into one") {
+  network net;
+  const value_id blocks = net.conv(net.input({1, 3, 5, 7}), {8, 1, 1, 3});
+  const value_id larger = net.add("DepthToSpace", {blocks}, {{"blocksize", std::int64_t{2}}});
+  const graph model = net.ending_in({net.conv(larger, {4, 1, 1, 2})});
+  sample_list samples = net.samples(2, {1, 3, 5, 7});
+  const graph lowered = lower(model, litert_target(), {.verify = &samples}).model;
+  CHECK(transposes_in(from_tflite(to_tflite(lowered))) == 1);
+}
+
+}  // namespace
+}  // namespace requant::test::tflite_writing_tests
