@@ -95,7 +95,7 @@ void add_machine(CLI::App& command, machine_arguments& machine) {
 }
 
 void add_model(CLI::App& command, model_arguments& model) {
-  command.add_option("MODEL", model.path, "A float or quantized model: .onnx, .rq, or .txt (Compass IR)")
+  command.add_option("MODEL", model.path, "A float or quantized model: .onnx, .tflite, .rq, or .txt (Compass IR)")
       ->required()
       ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,

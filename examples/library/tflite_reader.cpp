@@ -1,2 +1,2 @@
 // Reading .tflite files.
-#include <requant/formats/tflite/schema.hpp>
+#include <requant/formats/tflite/read.ipp>

@@ -8,6 +8,7 @@
 #include <requant/files/file_pair.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/read.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>
@@ -29,6 +30,12 @@ REQUANT_API void tidy_compass(graph& model, const registry& operators) {
 REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registry& operators) {
   graph model = read_compass(path, operators);
   within(path.string(), [&] { tidy_compass(model, operators); });
+  return model;
+}
+
+REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_tflite(path, operators);
+  within(path.string(), [&] { optimize(model, operators); });
   return model;
 }
 
@@ -55,6 +62,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
   static constexpr model_format<model_reader> formats[] = {
       {".onnx", load_onnx},
       {".rq", load_rq},
+      {".tflite", load_tflite},
       {".txt", load_compass},
   };
   return function_for(path, formats, "read");

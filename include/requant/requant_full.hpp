@@ -28,6 +28,7 @@
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/dot.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/read.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/passes/boundary.hpp>

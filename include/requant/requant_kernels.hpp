@@ -20,6 +20,7 @@
 #include <requant/kernels/schemes.hpp>
 #include <requant/kernels/softmax.hpp>
 #include <requant/kernels/strided_copy.hpp>
+#include <requant/kernels/table_softmax.hpp>
 #include <requant/kernels/unpacked_convolution.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/math.hpp>

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,6 +28,13 @@ struct convolution_source {
   std::vector<multiplier> scales;
   std::vector<std::int32_t> weight_zeros;
   layer_clamp clamp{};
+  std::optional<rounding> rounds{};  ///< if not the arithmetic's
+
+  /// A kernel takes only its rounding from an arithmetic.
+  REQUANT_LAZY std::string policy(arithmetic_kind kind, int input_bits) const {
+    if (!rounds) return policy_name(kind, input_bits);
+    return policy_name(*rounds == rounding::twice ? arithmetic_kind::tflite : arithmetic_kind::exact);
+  }
 
   /// Defines `kernel_type` and `parameters`.
   REQUANT_LAZY void define(layer_writer& layer, dtype weight_type, int arithmetic_bits) const {
@@ -39,7 +47,7 @@ struct convolution_source {
 
     layer.declare(text("using kernel_type = rq::kernels::unpacked_convolution<", layer.input_type(), ", ",
                        code_type_name(weight_type), ", ", layer.output_type(), ", ",
-                       policy_name(layer.context.arithmetic(), arithmetic_bits), ">;"));
+                       policy(layer.context.arithmetic(), arithmetic_bits), ">;"));
     layer.define("rq::window", "space", literal(geometry.space, ",\n                                  "));
     layer.define("kernel_type::parameters", "parameters",
                  text("{\n    .shape = {.batch = ", geometry.batch, ", .space = space, .input_channels = ",
@@ -78,7 +86,8 @@ REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& g
                             .weights = layer.define_array("weights", converted(*given.weights, weight_type)),
                             .scales = given.scales,
                             .weight_zeros = given.zero_points,
-                            .clamp = clamp};
+                            .clamp = clamp,
+                            .rounds = given.rounds};
   if (given.bias)
     source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
   source.define(layer, weight_type, layer.context.input(0).quantized->codes.bits());

@@ -13,6 +13,7 @@
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/normalisation/normalisation.hpp>
+#include <requant/ops/normalisation/stated_softmax.hpp>
 #include <requant/ops/pooling/pools.hpp>
 #include <requant/ops/reduction/reduction.hpp>
 
@@ -91,7 +92,18 @@ REQUANT_LAZY void write_reduction(layer_writer& layer) {
                                      : write_means(layer, pool, x, "averaging::global", pool.space);
 }
 
+REQUANT_LAZY void write_table_softmax(layer_writer& layer, const ops::softmax& op) {
+  const operand& scores = layer.context.input(0);
+  check_softmax_table(*op.table, layer.context);
+  require(resolve_axis(op.axis, scores.rank()) + 1 == scores.rank(), "with a table, only the last axis has a C++ form");
+  const std::string table = layer.define_array("table", *op.table);
+  const std::string x = layer.input_span(0);
+  layer.statement("rq::kernels::table_softmax<", layer.input_type(), ", ", layer.output_type(), ">(", x, ", ",
+                  scores.extents.back(), ", ", table, ", ", layer.output_span(), ");");
+}
+
 REQUANT_LAZY void write_softmax(layer_writer& layer) {
+  if (const auto op = layer.as<ops::softmax>(); op.table) return write_table_softmax(layer, op);
   const operand& scores = layer.context.input(0);
   const shape order = order_moving(layer.as<ops::softmax>().axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);

@@ -26,7 +26,7 @@ class node_export : public export_context {
  public:
   REQUANT_LAZY node_export(graph_writer& target, const node& subject, const registry& known)
       : export_context(target.model, subject), writer(target), operators(known), attributes(subject.attributes) {
-    drop({"mantissas", "shifts"});  // in ONNX, multipliers follow from the scales
+    drop({"mantissas", "shifts", "rounding"});  // in ONNX, multipliers follow from the scales
   }
 
   graph_writer& writer;

@@ -3,3 +3,4 @@
 
 #include <requant/ops/control/branch.hpp>
 #include <requant/ops/control/loop.hpp>
+#include <requant/ops/control/with_state.hpp>

@@ -35,6 +35,18 @@ struct loop {
   }
 };
 
-using control_family = family<branch, loop>;
+/// Runs its body once, and keeps the states for the next run. The first run starts from the node's own inputs.
+///
+/// The node:  (first states..., captures...) -> (results...)
+/// Its body:  (states..., captures...) -> (next states..., results...)
+struct with_state {
+  static constexpr std::string_view name = "WithState";
+
+  std::int64_t states = 0;
+
+  void fields(auto& visit) { visit("states", states); }
+};
+
+using control_family = family<branch, loop, with_state>;
 
 }  // namespace requant::ops

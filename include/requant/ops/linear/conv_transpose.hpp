@@ -33,6 +33,7 @@ struct phased_convolution {
                    {channels, axes[0].inner_kernel(), axes[1].inner_kernel(), axes[2].inner_kernel(), group_inputs});
     tensor bias(given.bias ? given.bias->type() : dtype::float32, {channels});
     filter result;
+    result.rounds = given.rounds;
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       const std::int64_t source = channel / (phases() * group_outputs) * group_outputs + channel % group_outputs;
       if (given.bias) copy_run(*given.bias, source, bias, channel, 1);

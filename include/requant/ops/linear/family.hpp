@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include <requant/graph/family.hpp>
@@ -26,12 +28,14 @@ struct layer_clamp {
 
 /// The attributes of an integer layer whose output stage is not the one that its scales imply.
 struct stated_stage {
-  stated_multipliers multipliers;  ///< for each output channel
-  bool keep_sums = false;          ///< the output is the sums as they are, in 48-bit codes
+  stated_multipliers multipliers;       ///< for each output channel
+  bool keep_sums = false;               ///< the output is the sums as they are, in 48-bit codes
+  std::optional<std::string> rounds{};  ///< "ties_up" or "twice", in place of the arithmetic's rounding
 
   void fields(auto& visit) {
     multipliers.fields(visit);
     visit("keep_sums", keep_sums);
+    visit("rounding", rounds);
   }
 };
 

@@ -13,6 +13,7 @@
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/ops/linear/family.hpp>
+#include <requant/ops/operand_checks.hpp>
 #include <requant/ops/stated_multipliers.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/channel_multipliers.hpp>
@@ -45,7 +46,8 @@ struct filter {
   shared_tensor bias;
   std::vector<std::int32_t> zero_points{};
   std::vector<multiplier> scales{};
-  filter_blocks blocks{};  ///< how the weights came about, while they are as they were read
+  filter_blocks blocks{};            ///< how the weights came about, while they are as they were read
+  std::optional<rounding> rounds{};  ///< if not the arithmetic's
 };
 
 /// Checks input 2, if it is there, against the count of output channels.
@@ -190,6 +192,10 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
   if (float_form<Signature>) return read_float_filter(context);
   filter result = read_integer_filter(context);
   if (!stated.multipliers.empty()) result.scales = stated.multipliers.spread(result.scales.size());
+  if (stated.rounds) {
+    require_one_of("rounding", *stated.rounds, {"ties_up", "twice"});
+    result.rounds = *stated.rounds == "twice" ? rounding::twice : rounding::ties_up;
+  }
   return result;
 }
 

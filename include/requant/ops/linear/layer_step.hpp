@@ -113,7 +113,8 @@ struct packed_layer {
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
     dense::output_format format;
-    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
+    const rounding rounds = given.rounds.value_or(layer_rules(context).rounds);
+    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, rounds);
     const dense_kernel kernel = section.choose(source, bounds, format);
     packed_layer packed{kernel, aligned_buffer(kernel.packed_bytes)};
     section.pack(kernel, source, given.scales, packed.memory.data());

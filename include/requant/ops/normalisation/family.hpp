@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include <requant/graph/attributes.hpp>
 #include <requant/graph/family.hpp>
 
 namespace requant {
@@ -36,6 +37,13 @@ namespace ops {
 /// uniform; a row of minus infinities is NaN.
 struct softmax : detail::along_one_axis {
   static constexpr std::string_view name = "Softmax";
+
+  shared_tensor table{};  ///< if set, the quantized form is `kernels::table_softmax` with this table
+
+  void fields(auto& visit) {
+    along_one_axis::fields(visit);
+    visit("table", table);
+  }
 };
 
 /// y = x - ln(sum of e^x) along `axis`.

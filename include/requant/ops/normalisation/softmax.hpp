@@ -10,6 +10,7 @@
 #include <requant/graph/shared_function.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
+#include <requant/ops/normalisation/stated_softmax.hpp>
 #include <requant/ops/normalisation/wide_rows.hpp>
 
 namespace requant {
@@ -190,6 +191,11 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
+    if (table) {
+      return make_step(context, [&](const detail::softmax_kernels&, std::size_t length) {
+        return detail::stated_softmax(table, length, context);
+      });
+    }
     return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
       return section.softmax(length, detail::stored_encoding_of(context.input(0)),
                              detail::stored_encoding_of(context.output(0)));

@@ -42,6 +42,8 @@ REQUANT_LAZY attribute_map attributes_named(const node& subject, std::initialize
 inline void drop_stated_multipliers(node& subject) {
   subject.attributes.erase("mantissas");
   subject.attributes.erase("shifts");
+  subject.attributes.erase("rounding");
+  if (subject.is<ops::softmax>()) subject.attributes.erase("table");
 }
 
 REQUANT_LAZY value_id add_integers(graph_editor& edit, const node& reader, const shape& numbers) {

@@ -73,6 +73,7 @@ REQUANT_LAZY void export_bit_shift(node_export& out) {
 }
 
 REQUANT_LAZY void export_softmax(node_export& out) {
+  out.drop({"table"});
   std::vector<std::string> inputs = out.operands();
   if (out.source.has_input(1) && out.input(1).type == dtype::boolean) {
     const std::string hidden = out.add_constant("hidden", scalar_tensor(std::numeric_limits<float>::lowest()));

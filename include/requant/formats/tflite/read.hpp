@@ -1,0 +1,25 @@
+// Reading a .tflite file. docs/tflite.md says what is supported.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+#include <requant/core/config.hpp>
+#include <requant/graph/graph.hpp>
+#include <requant/runtime/builtin.hpp>
+
+namespace requant {
+
+/// Reads the first subgraph of a model, and those that it calls. One error lists all the operators that cannot be read.
+/// A quantized model takes and gives floats, and `strip_conversions` makes it take and give the file's integers.
+REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry& operators = builtin_operators());
+
+/// The same for a file in memory, which must be aligned to 4 bytes. The graph does not refer to it.
+REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators = builtin_operators());
+
+}  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/formats/tflite/read.ipp>
+#endif

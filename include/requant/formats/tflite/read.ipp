@@ -1,0 +1,21 @@
+// The definitions of read.hpp.
+#pragma once
+
+#include <requant/core/limits.hpp>
+#include <requant/files/file.hpp>
+#include <requant/formats/tflite/importer.hpp>
+#include <requant/formats/tflite/read.hpp>
+
+namespace requant {
+
+REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators) {
+  const scoped_limits own;
+  return detail::tflite::reading::import_model(detail::tflite::reading::model_file(file), operators);
+}
+
+REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry& operators) {
+  const mapped_file file(path);
+  return detail::within(path.string(), [&] { return from_tflite(file.bytes(), operators); });
+}
+
+}  // namespace requant
