@@ -33,9 +33,10 @@ REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registr
   return model;
 }
 
+/// A quantized model stays as its file has it, with its conversions at its very ends.
 REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
   graph model = read_tflite(path, operators);
-  within(path.string(), [&] { optimize(model, operators); });
+  if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
   return model;
 }
 

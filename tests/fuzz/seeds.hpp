@@ -45,6 +45,7 @@ class seed_writer {
     for (const char* name : {"float.onnx", "quantized.onnx"}) {
       add("onnx", mapped_file(std::filesystem::path("tests/streaming/fixtures") / name).text());
     }
+    add_tflite_files();
     add_arrays();
     add_statistics();
     add_settings();
@@ -83,6 +84,13 @@ class seed_writer {
     add_quantized(schemes[turn % schemes.size()], arithmetic_kind::exact);
     refusals_of({[&] { add_quantized("w8a8", arithmetic_kind::compass); },
                  [&] { add_quantized("w8a8", arithmetics[turn % arithmetics.size()]); }});
+  }
+
+  void add_tflite_files() {
+    const std::filesystem::path cases = "tests/formats/tflite_reading/fixtures/recorded.npz";
+    for (const std::string& name : array_names(cases)) {
+      if (name.ends_with("/file")) add("tflite", as_text(load_array(cases, name).bytes()));
+    }
   }
 
   void add_arrays() {

@@ -15,6 +15,7 @@ using input = std::span<const std::byte>;
 inline constexpr resource_limits small_limits{.memory_bytes = 1 << 20, .loop_trips = 64};
 
 void onnx(input bytes);
+void tflite(input bytes);
 void rq(input bytes);
 void compass(input bytes);  ///< the text, a null byte, and the constants
 void npy(input bytes);

@@ -7,7 +7,9 @@
 #include <requant/compass/ir/parse.hpp>
 #include <requant/formats/onnx/importer.hpp>
 #include <requant/formats/onnx/parse.hpp>
+#include <requant/formats/tflite/read.hpp>
 #include <requant/model_files.hpp>
+#include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>
 #include <requant/runtime/rq_graph.hpp>
@@ -31,6 +33,12 @@ void onnx(input bytes) {
   const detail::onnx::model_proto parsed = detail::onnx::parse_model(as_text(bytes));
   graph model = detail::onnx::importer(parsed, no_external_data / "model.onnx", builtin_operators()).run();
   detail::tidy_onnx(model, builtin_operators());
+  plan_and_run(std::move(model));
+}
+
+void tflite(input bytes) {
+  graph model = from_tflite(bytes);
+  if (model.arithmetic != arithmetic_kind::tflite) optimize(model);
   plan_and_run(std::move(model));
 }
 

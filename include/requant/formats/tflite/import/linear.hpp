@@ -70,18 +70,12 @@ REQUANT_LAZY std::string auto_pad_for(padding_kind padding) {
   return padding == padding_kind::same ? "SAME_UPPER" : "VALID";
 }
 
-/// Where LiteRT's convolutions differ from the `tflite` arithmetic: uint8 ones multiply their scales in float32, and
-/// 16-bit ones with 32-bit sums round as 8-bit ones do.
-REQUANT_LAZY void state_convolution(attribute_map& attributes, const value& x, const value& w,
-                                    const quantization& result, bool has_short_sums) {
-  if (x.type == dtype::uint8 && w.quantized.value().is_per_tensor()) {
-    state_multipliers(attributes, {multiplier_for(double{scale_of(x) * scale_of(w)} / result.per_tensor().scale)});
-  } else if (x.type == dtype::int16 && has_short_sums) {
-    std::vector<multiplier> scales;
-    std::ranges::transform(ratios_of(x, w, result), std::back_inserter(scales), multiplier_for<>);
-    state_multipliers(attributes, scales);
-    attributes["rounding"] = std::string("twice");
-  }
+/// A 16-bit convolution with 32-bit sums rounds as an 8-bit one does.
+REQUANT_LAZY void state_short_sums(attribute_map& attributes, const std::vector<double>& ratios) {
+  std::vector<multiplier> scales;
+  std::ranges::transform(ratios, std::back_inserter(scales), multiplier_for<>);
+  state_multipliers(attributes, scales);
+  attributes["rounding"] = std::string("twice");
 }
 
 struct convolution_reading {
@@ -99,7 +93,9 @@ REQUANT_LAZY void finish_convolution(operator_import& in, convolution_reading la
   const value_id bias = layer_bias(in, layer.bias_input, layer.x, layer.w);
   layer.attributes.merge(clamp_attributes(layer.activation, result));
   const bool has_short_sums = bias == no_value ? layer.sum_type == tensor_type::int32 : in[bias].type == dtype::int32;
-  if (result) state_convolution(layer.attributes, in[layer.x], in[layer.w], *result, has_short_sums);
+  if (result && in[layer.x].type == dtype::int16 && has_short_sums) {
+    state_short_sums(layer.attributes, ratios_of(in[layer.x], in[layer.w], *result));
+  }
   in.finish(in(layer.op, {layer.x, layer.w, bias}, layer.attributes, result));
 }
 

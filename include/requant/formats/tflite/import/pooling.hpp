@@ -145,7 +145,7 @@ REQUANT_LAZY void import_mean(operator_import& in) {
   const std::optional<quantization> result = in.result_codes({x});
   const shape axes = reduced_axes(in);
   const shape given = in.extents(x);
-  const bool is_image = given.size() == 4 && axes == shape{1, 2} && is_floating(in[x].type) != result.has_value();
+  const bool is_image = given.size() == 4 && axes == shape{1, 2} && (result || is_floating(in[x].type));
   if (axes.empty() || (!result && !is_image)) return in.finish(reduced(in, ops::reduce_mean::name, x, result));
 
   const bool keeps = in.options<reducer_options>()[reducer_options::keep_dims];
