@@ -8,6 +8,7 @@
 #include <requant/files/file_pair.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/body_inputs.hpp>
@@ -40,6 +41,13 @@ REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registr
   return model;
 }
 
+/// A quantized model stays as its file has it, with its conversions at its very ends.
+REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_tflite(path, operators);
+  if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
+  return model;
+}
+
 template <class Function>
 struct model_format {
   std::string_view extension;
@@ -63,6 +71,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
   static constexpr model_format<model_reader> formats[] = {
       {".onnx", load_onnx},
       {".rq", load_rq},
+      {".tflite", load_tflite},
       {".txt", load_compass},
   };
   return function_for(path, formats, "read");
@@ -70,11 +79,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
 
 REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
-      {".onnx", write_onnx},
-      {".rq", save_rq},
-      {".tflite", save_tflite},
-      {".txt", write_compass},
-      {".hpp", write_cpp},
+      {".onnx", write_onnx}, {".rq", save_rq}, {".tflite", save_tflite}, {".txt", write_compass}, {".hpp", write_cpp},
   };
   return function_for(path, formats, "write");
 }

@@ -19,7 +19,7 @@
 
 #include "support/networks.hpp"
 
-namespace requant::test::tflite_writing_tests {
+namespace requant::test::formats_tflite_tests::writing {
 namespace {
 
 using doctest::Contains;
@@ -188,4 +188,4 @@ TEST_CASE("litert: the transposes around a pixel shuffle merge into one") {
 }
 
 }  // namespace
-}  // namespace requant::test::tflite_writing_tests
+}  // namespace requant::test::formats_tflite_tests::writing

@@ -62,7 +62,7 @@ CASES = {
     "nearest_ceiling": (IMAGE, RESIZE.format(1.5, 'nearest_mode = "ceil"')),
     "bilinear_2": (IMAGE, RESIZE.format(2, LINEAR + '"half_pixel"')),
     "bilinear_4": (IMAGE, RESIZE.format(4, LINEAR + '"half_pixel"')),
-    "bilinear_corners": (IMAGE, RESIZE.format(2, LINEAR + '"align_corners"')),
+    "bilinear_corners": (IMAGE, CONV + ints("s", 1, 4, 15, 19) + f'y = Resize <{LINEAR}"align_corners"> (c, , , s)'),
     "pixel_shuffle": (IMAGE, 'c = Conv (x, w_8_3_1_1) y = DepthToSpace <blocksize = 2, mode = "CRD"> (c)'),
     "space_to_depth": (IMAGE, CONV + "s = SpaceToDepth <blocksize = 2> (c) y = Conv (s, w_2_16_1_1)"),
     "slice_of_pixels": (IMAGE, CONV + ints("a", 1, 0) + ints("b", 99, -1) + ints("d", 2, 3) + ints("e", 2, 3) + "y = Slice (c, a, b, d, e)"),
@@ -77,9 +77,10 @@ CASES = {
 
 # These are written in float only.
 FLOAT_CASES = {
+    "bilinear_3": (IMAGE, RESIZE.format(3, LINEAR + '"asymmetric"')),
     "layer_norm": (ROWS, "y = LayerNormalization (x, w_6, w_6)"),
     "instance_norm": (IMAGE, CONV + "y = InstanceNormalization (c, w_4, w_4)"),
-    "quotient": (ROWS, "e = Exp (x) r = Reciprocal (e) p = Pow (e, r) d = Div (x, p) y = LogSoftmax (d)"),
+    "quotient": (ROWS, "e = Exp (x) r = Reciprocal (e) p = Pow (r, w_6) d = Div (x, p) y = LogSoftmax (d)"),
     "selection": (ROWS, "g = Greater (x, w_6) n = Not (g) y = Where (n, x, w_5_1)"),
     "rnn": (ROWS, 'y = RNN <hidden_size = 3, direction = "reverse"> (x, w_1_3_6, w_1_3_3)'),
     "gru": ("4, 2, 6", "y = GRU <hidden_size = 3> (x, w_1_9_6, w_1_9_3, w_1_18)"),

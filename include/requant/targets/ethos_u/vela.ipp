@@ -31,8 +31,8 @@ REQUANT_LAZY class placed_operator {
 
   void check() const {
     if (keeps_state()) return;
-    require(part_[step_.outputs[0]].quantized || step_.code == builtin::arg_max, "Vela leaves ",
-            name_of(step_.code), " of ", part_[step_.outputs[0]].type, " to the CPU");
+    require(part_[step_.outputs[0]].quantized || step_.code == builtin::arg_max, "Vela leaves ", name_of(step_.code),
+            " of ", part_[step_.outputs[0]].type, " to the CPU");
     switch (step_.code) {
       case builtin::conv_2d: return check_conv();
       case builtin::depthwise_conv_2d: return check_depthwise();
@@ -48,7 +48,8 @@ REQUANT_LAZY class placed_operator {
       case builtin::transpose: return check_transpose();
       case builtin::softmax: return check_softmax();
       case builtin::arg_max: return check_arg_max();
-      case builtin::quantize: return require(part_[step_.inputs[0]].quantized.has_value(), "its input is not quantized");
+      case builtin::quantize:
+        return require(part_[step_.inputs[0]].quantized.has_value(), "its input is not quantized");
       default: require(has_no_limits(), "Vela leaves ", name_of(step_.code), " to the CPU");
     }
   }
@@ -60,12 +61,15 @@ REQUANT_LAZY class placed_operator {
   bool is_one_of(std::initializer_list<builtin> codes) const { return std::ranges::count(codes, step_.code) > 0; }
 
   /// The CPU keeps the variables, and computes nothing for them.
-  bool keeps_state() const { return is_one_of({builtin::var_handle, builtin::read_variable, builtin::assign_variable}); }
+  bool keeps_state() const {
+    return is_one_of({builtin::var_handle, builtin::read_variable, builtin::assign_variable});
+  }
 
   bool has_no_limits() const {
     using enum builtin;
-    return is_one_of({add, sub, mul, maximum, minimum, prelu, logistic, tanh, hard_swish, leaky_relu, gelu, elu, exp,
-                      reshape, concatenation, slice, pad, padv2, mirror_pad, reduce_max, reduce_min});
+    return is_one_of({add,           sub,        mul,        maximum, minimum,    prelu,      logistic,
+                      tanh,          hard_swish, leaky_relu, gelu,    elu,        exp,        reshape,
+                      concatenation, slice,      pad,        padv2,   mirror_pad, reduce_max, reduce_min});
   }
 
   const shape& dims(std::size_t input) const { return part_[step_.inputs[input]].dims(); }
@@ -85,7 +89,8 @@ REQUANT_LAZY class placed_operator {
     for (std::size_t i = 0; i < weights.size(); ++i) {
       sums[i / around.inner % around.extent] += std::abs(weights[i]);
     }
-    require(std::ranges::max(sums) <= largest_sum, "the magnitudes of a filter's weights add up to more than ", +largest_sum);
+    require(std::ranges::max(sums) <= largest_sum, "the magnitudes of a filter's weights add up to more than ",
+            +largest_sum);
     const auto fits = [](std::int64_t bias) { return qint<40>::codes.contains(bias); };
     require(std::ranges::all_of(integers(step_.inputs.size() - 1), fits), "its bias has more than 40 bits");
   }
@@ -127,7 +132,8 @@ REQUANT_LAZY class placed_operator {
     const std::int64_t height = dims(0)[1] / result()[1];
     const std::int64_t width = dims(0)[2];
     const bool is_wide = part_[step_.inputs[0]].type == dtype::int16;
-    require(std::max(height, width) <= 4096 && (!is_wide || height * width <= longest_axis), "it takes too many pixels");
+    require(std::max(height, width) <= 4096 && (!is_wide || height * width <= longest_axis),
+            "it takes too many pixels");
   }
 
   void check_product() const {
@@ -154,13 +160,15 @@ REQUANT_LAZY class placed_operator {
   void check_steps() const {
     const shape steps = integers(3);
     for (std::size_t back = 1; back <= steps.size(); ++back) {
-      require(steps[steps.size() - back] == 1 || back == 2 || back == 3, "it steps along another axis than height and width");
+      require(steps[steps.size() - back] == 1 || back == 2 || back == 3,
+              "it steps along another axis than height and width");
     }
   }
 
   void check_transpose() const {
     shape extents = dims(0);
-    const bool is_one_image = element_count(extents) == element_count(std::span(extents).last(std::min<std::size_t>(extents.size(), 3)));
+    const bool is_one_image =
+        element_count(extents) == element_count(std::span(extents).last(std::min<std::size_t>(extents.size(), 3)));
     std::ranges::sort(extents, std::greater());
     extents.resize(is_one_image ? 1 : extents.size() - 2);
     require(std::cmp_less_equal(element_count(extents), longest_axis), "it moves axes that are too long");

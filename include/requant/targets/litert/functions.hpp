@@ -38,7 +38,8 @@ struct sampled_function {
   }
 
   bool follows(const auto& function) const {
-    return std::ranges::equal(x, y, [&](double at, double result) { return std::abs(function(at) - result) <= tolerance; });
+    return std::ranges::equal(x, y,
+                              [&](double at, double result) { return std::abs(function(at) - result) <= tolerance; });
   }
 };
 
@@ -59,7 +60,8 @@ REQUANT_LAZY bool line_to_arithmetic(node& root, graph_editor& edit) {
   const auto number = [&](double real) {
     const code_range codes = tflite::writing::codes_of_type(edit[root.inputs[0]]);
     const affine map{real == 0 ? 1 : static_cast<float>(std::abs(real) / static_cast<double>(codes.max))};
-    return edit.add_constant(root.name + ":number", converted(scalar_tensor(map.quantize(real, codes)), storage_for(codes)),
+    return edit.add_constant(root.name + ":number",
+                             converted(scalar_tensor(map.quantize(real, codes)), storage_for(codes)),
                              quantization{{map}, codes});
   };
   value_id x = root.inputs[0];
@@ -84,7 +86,8 @@ REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
   const value& y = edit[root.outputs[0]];
   const std::optional<sampled_function> f = sampled_function::of(root, edit);
   if (!f) return false;
-  for (const builtin_function& function : tflite::writing::functions_for(root, edit.model().arithmetic, edit.operators())) {
+  for (const builtin_function& function :
+       tflite::writing::functions_for(root, edit.model().arithmetic, edit.operators())) {
     if (!f->follows([&](double at) { return double{function(static_cast<float>(at))}; })) continue;
     const quantization codes = function.codes_for(y);
     const std::optional<tensor> entries = function.entries(x, codes);
@@ -107,8 +110,8 @@ REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
   const std::optional<tensor> entries = sigmoid.entries(edit[x], codes);
   if (!entries) return false;
 
-  const value_id gate =
-      edit.add_node(ops::table::name, {x}, {{"entries", share(*entries)}}, with_codes(edit, root.outputs[0], ":gate", codes));
+  const value_id gate = edit.add_node(ops::table::name, {x}, {{"entries", share(*entries)}},
+                                      with_codes(edit, root.outputs[0], ":gate", codes));
   graph& body = edit.producer(gate)->bodies.emplace_back();
   const value_id argument = body.add_input(root.name + ":gate:x", dtype::float32, {});
   body.outputs = {body.add_node(root.name + ":gate:body", ops::sigmoid::name, {argument})};

@@ -26,7 +26,8 @@ REQUANT_LAZY bool shuffle_to_transpose(node& root, graph_editor& edit) {
 
 /// A Dequantize moves behind a change of layout, so that an output is moved as codes and can be given as such.
 REQUANT_LAZY bool sink_dequantize(node& root, graph_editor& edit) {
-  const node* conversion = root.is<ops::reshape, ops::transpose>() ? edit.producer<ops::dequantize>(root.inputs[0]) : nullptr;
+  const node* conversion =
+      root.is<ops::reshape, ops::transpose>() ? edit.producer<ops::dequantize>(root.inputs[0]) : nullptr;
   if (conversion == nullptr || !has_one_scale(edit[conversion->inputs[0]])) return false;
   std::vector<value_id> operands = root.inputs;
   operands[0] = conversion->inputs[0];

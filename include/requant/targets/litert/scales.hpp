@@ -65,7 +65,8 @@ REQUANT_LAZY bool share_input_codes(node& root, graph_editor& edit) {
 
 REQUANT_LAZY bool fix_softmax_scale(node& root, graph_editor& edit) {
   const value& y = edit[root.outputs[0]];
-  if (!root.is<ops::softmax>() || !y.quantized || y.quantized == tflite::writing::probability_codes(y.type)) return false;
+  if (!root.is<ops::softmax>() || !y.quantized || y.quantized == tflite::writing::probability_codes(y.type))
+    return false;
   give_codes(root, edit, tflite::writing::probability_codes(y.type));
   return true;
 }
@@ -78,7 +79,8 @@ REQUANT_LAZY bool align_operands(node& root, graph_editor& edit) {
   for (std::size_t index = 0; index < root.inputs.size(); ++index) {
     const value_id id = root.inputs[index];
     if (!edit[id].quantized || edit[id].quantized == wanted) continue;
-    edit.set_input(root, index, edit.add_node(ops::requantize::name, {id}, {}, with_codes(edit, id, ":aligned", *wanted)));
+    edit.set_input(root, index,
+                   edit.add_node(ops::requantize::name, {id}, {}, with_codes(edit, id, ":aligned", *wanted)));
     changed = true;
   }
   return changed;

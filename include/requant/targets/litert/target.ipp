@@ -73,11 +73,11 @@ REQUANT_API lowering_target litert_target(const registry& operators) {
           .operators = {{{}, objection}},
           .weight_bits = 8,
           .needs_fixed_shapes = true,
-          .float_operators = operator_names<ops::div, ops::equal, ops::greater, ops::greater_or_equal,
-                                            ops::group_normalization, ops::gru, ops::hypot, ops::layer_normalization,
-                                            ops::less, ops::less_or_equal, ops::log_softmax, ops::lstm, ops::pow,
-                                            ops::reduce_l2, ops::reduce_prod, ops::reduce_sum_square,
-                                            ops::rms_normalization, ops::rnn>()};
+          .float_operators =
+              operator_names<ops::div, ops::equal, ops::greater, ops::greater_or_equal, ops::group_normalization,
+                             ops::gru, ops::hypot, ops::layer_normalization, ops::less, ops::less_or_equal,
+                             ops::log_softmax, ops::lstm, ops::pow, ops::reduce_l2, ops::reduce_prod,
+                             ops::reduce_sum_square, ops::rms_normalization, ops::rnn>()};
 }
 
 }  // namespace requant

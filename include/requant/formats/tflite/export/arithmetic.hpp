@@ -20,7 +20,8 @@ REQUANT_LAZY tensor_id relabel(const file_builder<>& make, tensor_id x, const va
   const affine to = map_of(wanted);
   const code_range codes = codes_of_type(wanted);
   const auto step = [&](builtin code, std::int32_t stored, affine operand, affine result) {
-    const tensor_id number = make.constant(converted(scalar_tensor(stored), wanted.type), quantization{{operand}, codes});
+    const tensor_id number =
+        make.constant(converted(scalar_tensor(stored), wanted.type), quantization{{operand}, codes});
     value y = make.like(x);
     y.quantized = {{result}, codes};
     return make.emit(code, {x, number}, y, arithmetic_options(code));
@@ -145,7 +146,8 @@ REQUANT_LAZY void write_prelu(const node_export& subject) {
 template <builtin Code>
 void write_test(const node_export& subject) {
   require_broadcast(subject, 4);
-  constexpr bool is_logical = Code == builtin::logical_and || Code == builtin::logical_or || Code == builtin::logical_not;
+  constexpr bool is_logical =
+      Code == builtin::logical_and || Code == builtin::logical_or || Code == builtin::logical_not;
   std::vector<tensor_id> operands;
   for (std::size_t index = 0; index < subject.source.inputs.size(); ++index) {
     operands.push_back(is_logical || is_index(subject.input(index)) ? subject.in(index) : float_in(subject, index));
@@ -188,7 +190,8 @@ template <builtin Code>
 void write_reduction(const node_export& subject) {
   constexpr bool only_picks = Code == builtin::reduce_max || Code == builtin::reduce_min;
   require_real(subject.input(0));
-  subject.give(reduce(subject.make, Code, only_picks ? subject.moved_in(0) : float_in(subject, 0), reduced_axes(subject)));
+  subject.give(
+      reduce(subject.make, Code, only_picks ? subject.moved_in(0) : float_in(subject, 0), reduced_axes(subject)));
 }
 
 REQUANT_LAZY void write_sum_of_squares(const node_export& subject) {

@@ -56,7 +56,8 @@ struct builtin_function {
       return x.map.scale * 4096 * 3 < INT16_MAX ? reading::word_sigmoid(x, y, code == builtin::tanh) : nullptr;
     }
     if (x.codes != qint<8>::codes) return nullptr;
-    if (code != builtin::hard_swish) return reading::sampled([function = *this](float at) { return function(at); }, x, y);
+    if (code != builtin::hard_swish)
+      return reading::sampled([function = *this](float at) { return function(at); }, x, y);
     return x.map.scale / 128 < y.map.scale ? reading::byte_hard_swish(x, y) : nullptr;
   }
 };

@@ -161,7 +161,8 @@ REQUANT_LAZY class encoder {
     const reference outputs = list(given.outputs);
     const reference options = given.options.type == options_type::none ? reference() : options_of(given.options);
     const auto start = out_.StartTable();
-    put(operator_fields::opcode_index, static_cast<std::uint32_t>(std::ranges::find(codes_, given.code) - codes_.begin()));
+    put(operator_fields::opcode_index,
+        static_cast<std::uint32_t>(std::ranges::find(codes_, given.code) - codes_.begin()));
     refer(operator_fields::inputs, inputs);
     refer(operator_fields::outputs, outputs);
     put(operator_fields::builtin_options_type, given.options.type);

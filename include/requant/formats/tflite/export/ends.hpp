@@ -63,8 +63,15 @@ REQUANT_LAZY void give_channels_last(graph_editor& edit, value_id output) {
 
 /// TFLite Micro gives positions only as int32.
 REQUANT_LAZY void narrow_positions(graph_editor& edit, value_id output) {
-  if (edit.producer<ops::arg_max, ops::arg_min>(output) != nullptr && edit.users(output).empty()) {
-    edit[output].type = dtype::int32;
+  if (!edit.users(output).empty()) return;
+  std::vector chain{output};
+  while (const node* view = edit.producer<ops::reshape, ops::squeeze, ops::transpose>(chain.back())) {
+    if (edit.sole_user(view->inputs[0]) == nullptr) return;
+    chain.push_back(view->inputs[0]);
+  }
+  if (edit.producer<ops::arg_max, ops::arg_min>(chain.back()) == nullptr) return;
+  for (const value_id id : chain) {
+    edit[id].type = dtype::int32;
   }
 }
 

@@ -20,9 +20,9 @@
 namespace requant::detail::tflite::writing {
 
 REQUANT_LAZY void write_node(const node_export& subject) {
-  const auto* rule = find_rule<node_writer>(
-      {layer_writers(), arithmetic_writers(), function_writers(), movement_writers(), resize_writers(), state_writers()},
-      subject.source.op);
+  const auto* rule = find_rule<node_writer>({layer_writers(), arithmetic_writers(), function_writers(),
+                                             movement_writers(), resize_writers(), state_writers()},
+                                            subject.source.op);
   require(rule != nullptr, "the target has no such operator");
   rule->action(subject);
 }
@@ -47,7 +47,8 @@ REQUANT_LAZY class exporter {
  public:
   static constexpr const char* advice = "start from the float model, with 'requant quantize --target litert'";
 
-  exporter(graph model, const registry& operators) : model_(prepared(std::move(model), operators)), edit_(model_, operators) {}
+  exporter(graph model, const registry& operators)
+      : model_(prepared(std::move(model), operators)), edit_(model_, operators) {}
 
   file_model run() && {
     std::ranges::for_each(model_.inputs, [&](value_id id) { take_channels_last(edit_, id); });
@@ -68,7 +69,8 @@ REQUANT_LAZY class exporter {
  private:
   static graph prepared(graph model, const registry& operators) {
     check_structure(model);
-    const bool has_own_bits = model.arithmetic == arithmetic_kind::tflite || model.arithmetic == arithmetic_kind::ethos_u;
+    const bool has_own_bits =
+        model.arithmetic == arithmetic_kind::tflite || model.arithmetic == arithmetic_kind::ethos_u;
     require(has_own_bits || !computes_codes(model), "the model has the arithmetic ", model.arithmetic,
             ", so LiteRT would compute something else; ", advice);
     fix_batch(model);
@@ -97,8 +99,8 @@ REQUANT_LAZY class exporter {
       catching<error>([&] { write_node(node_export(model_, current, edit_.operators(), file_, ids_)); },
                       [&](const error& cause) { lines += text("\n  ", describe(current), ": ", cause.what()); });
     }
-    require(lines.empty(), "these nodes cannot be written as .tflite", computes_codes(model_) ? text(" (", advice, ")") : "",
-            ":", lines);
+    require(lines.empty(), "these nodes cannot be written as .tflite",
+            computes_codes(model_) ? text(" (", advice, ")") : "", ":", lines);
   }
 
   /// An output is computed, and is a tensor of its own.
@@ -106,7 +108,8 @@ REQUANT_LAZY class exporter {
     const value_id stored = stored_output(edit_, id);
     file_graph& part = file_.main;
     tensor_id result = ids_.contains(stored) ? ids_.at(stored) : part.add(edit_[stored]);
-    if (part[result].constant || std::ranges::count(part.inputs, result) + std::ranges::count(part.outputs, result) > 0) {
+    if (part[result].constant ||
+        std::ranges::count(part.inputs, result) + std::ranges::count(part.outputs, result) > 0) {
       result = file_builder<>(part, edit_[id].name).copy(result, part[result].dims());
     }
     part[result].name = edit_[id].name;

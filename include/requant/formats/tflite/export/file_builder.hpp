@@ -22,9 +22,13 @@ namespace requant::detail::tflite::writing {
 REQUANT_LAZY file_options arithmetic_options(builtin code, activation_kind fused = activation_kind::none) {
   switch (code) {
     case builtin::add:
-      return file_options{add_options::type}.set(add_options::activation, fused).set(add_options::pot_scale_int16, false);
+      return file_options{add_options::type}
+          .set(add_options::activation, fused)
+          .set(add_options::pot_scale_int16, false);
     case builtin::sub:
-      return file_options{sub_options::type}.set(sub_options::activation, fused).set(sub_options::pot_scale_int16, false);
+      return file_options{sub_options::type}
+          .set(sub_options::activation, fused)
+          .set(sub_options::pot_scale_int16, false);
     case builtin::mul: return file_options{mul_options::type}.set(mul_options::activation, fused);
     case builtin::div: return file_options{div_options::type}.set(div_options::activation, fused);
     default: return {};
@@ -220,9 +224,7 @@ REQUANT_LAZY class file_builder {
                 file_options{mirror_pad_options::type}.set(mirror_pad_options::mode, mirror_mode::reflect));
   }
 
-  tensor_id cast(tensor_id x, dtype type) const {
-    return emit(builtin::cast, {x}, {name_, type, dims(x)});
-  }
+  tensor_id cast(tensor_id x, dtype type) const { return emit(builtin::cast, {x}, {name_, type, dims(x)}); }
 
  private:
   tensor_id join(const std::vector<tensor_id>& parts, std::size_t axis) const {

@@ -76,7 +76,8 @@ REQUANT_LAZY void write_reciprocal(const node_export& subject) {
 REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arithmetic_kind arithmetic,
                                                          const registry& operators) {
   std::vector<builtin_function> all{{builtin::logistic}, {builtin::tanh}, {builtin::hard_swish}};
-  const auto alpha = table.bodies.empty() ? 0.0F : static_cast<float>(-function_of_body(table.bodies[0], operators)(-1));
+  const auto alpha =
+      table.bodies.empty() ? 0.0F : static_cast<float>(-function_of_body(table.bodies[0], operators)(-1));
   if (alpha > 0 && alpha < 1) all.push_back({builtin::leaky_relu, alpha});
   if (arithmetic == arithmetic_kind::ethos_u) all.insert(all.end(), {{builtin::gelu}, {builtin::elu}, {builtin::exp}});
   return all;
@@ -92,9 +93,10 @@ REQUANT_LAZY void write_table(const node_export& table) {
   require_real(x);
   require_real(y);
   require(quantization_of(x).codes == codes_of_type(x), "its input does not have all the codes of ", x.type);
-    for (const builtin_function& function : functions_for(table.source, table.model.arithmetic, table.operators)) {
-      if (function.codes_for(y) != y.quantized || function.entries(x, quantization_of(y)) != *op.entries) continue;
-      return table.give(make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
+  for (const builtin_function& function : functions_for(table.source, table.model.arithmetic, table.operators)) {
+    if (function.codes_for(y) != y.quantized || function.entries(x, quantization_of(y)) != *op.entries) continue;
+    return table.give(
+        make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
   }
   const tensor_id codes = make.cast(table.in(0), dtype::int32);
   const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));

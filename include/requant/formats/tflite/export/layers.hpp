@@ -40,7 +40,8 @@ struct layer_operands {
   REQUANT_LAZY static layer_operands as_codes(const node_export& layer, const tensor& weights, const tensor& bias) {
     const quantization& given = quantization_of(layer.input(1));
     require(!layer.as<stated_stage>().keep_sums, "it keeps its sums");
-    require(given.block_size == 0 && (given.is_per_tensor() || given.axis == 0), "its weights have a scale for each block");
+    require(given.block_size == 0 && (given.is_per_tensor() || given.axis == 0),
+            "its weights have a scale for each block");
     require(weights.type() == dtype::int8, "its weights are ", weights.type());
     require(std::ranges::count(weights.values<std::int8_t>(), INT8_MIN) == 0, "a weight has the code -128");
     require(!is_floating(bias.type()), "its bias is not quantized");
@@ -141,7 +142,8 @@ REQUANT_LAZY void write_conv(const node_export& layer) {
   const shape filter = operands.weights.extents();
   operands.weights.reshape(as_image(filter));
   const shape kernel(filter.begin() + 1, filter.end() - 1);
-  layer.give(convolve(layer, x, std::move(operands), layer.as<window_attributes>().place(layer.extents(0), kernel).space));
+  layer.give(
+      convolve(layer, x, std::move(operands), layer.as<window_attributes>().place(layer.extents(0), kernel).space));
 }
 
 /// TRANSPOSE_CONV pads as SAME or not at all. For any other padding it computes all, and a SLICE follows.
@@ -174,7 +176,8 @@ REQUANT_LAZY void write_conv_transpose(const node_export& layer) {
   const shape& computed = is_same ? wanted : whole;
   const tensor_id weights = make.constant(reshaped(operands.weights, as_image(filter)), operands.weight_scales);
   const tensor_id y = make.emit(
-      builtin::transpose_conv, {make.integers(computed), weights, x, make.constant(operands.bias, operands.bias_scales)},
+      builtin::transpose_conv,
+      {make.integers(computed), weights, x, make.constant(operands.bias, operands.bias_scales)},
       make.like(layer.output(), computed),
       window_options<transpose_conv_options>(space, is_same ? padding_kind::same : padding_kind::valid, clamp.fused));
   layer.give(make.clamp(make.slice(y, starts, wanted), clamp));
@@ -236,8 +239,8 @@ REQUANT_LAZY void write_pool(const node_export& pool) {
 
   std::optional<padding_kind> padding = builtin_padding(space);
   if (is_max && !padding) {
-    const double lowest = make[x].quantized ? static_cast<double>(codes_of_type(make[x]).min)
-                                            : -std::numeric_limits<double>::infinity();
+    const double lowest =
+        make[x].quantized ? static_cast<double>(codes_of_type(make[x]).min) : -std::numeric_limits<double>::infinity();
     x = padded_image(pool, x, space, lowest);
   } else if (!is_max && padding != padding_kind::valid && op.count_include_pad) {
     require(builtin_padding(placed.padded) == padding_kind::valid, "its last window overhangs its padding");
@@ -248,7 +251,8 @@ REQUANT_LAZY void write_pool(const node_export& pool) {
   }
   file_options options =
       window_options<pool_2d_options>(space, padding.value_or(padding_kind::valid), activation_kind::none);
-  options.set(pool_2d_options::filter_height, space.height.kernel).set(pool_2d_options::filter_width, space.width.kernel);
+  options.set(pool_2d_options::filter_height, space.height.kernel)
+      .set(pool_2d_options::filter_width, space.width.kernel);
   pool.give(make.emit(is_max ? builtin::max_pool_2d : builtin::average_pool_2d, {x},
                       make.like(x, as_image(pool.result_shape())), options));
 }
@@ -263,9 +267,10 @@ REQUANT_LAZY void write_global_pool(const node_export& pool) {
   const bool is_image = given.size() == 4 && given.front() == 1;
   const shape image = is_image ? given : shape{1, given.front(), pixels, given.back()};
   const tensor_id x = make.reshape(is_max ? pool.moved_in(0) : pool.real_in(0), image);
-  const tensor_id y = make.emit(is_max ? builtin::reduce_max : builtin::mean, {x, make.integers(is_image ? shape{1, 2} : shape{2})},
-                                make.like(pool.output(), {1, given.front(), 1, given.back()}),
-                                file_options{reducer_options::type}.set(reducer_options::keep_dims, true));
+  const tensor_id y =
+      make.emit(is_max ? builtin::reduce_max : builtin::mean, {x, make.integers(is_image ? shape{1, 2} : shape{2})},
+                make.like(pool.output(), {1, given.front(), 1, given.back()}),
+                file_options{reducer_options::type}.set(reducer_options::keep_dims, true));
   pool.give(is_max ? y : make.clamp(y, output_clamp::unfused(pool.output())));
 }
 

@@ -152,7 +152,8 @@ REQUANT_LAZY void write_gather(const node_export& subject) {
   for (std::int64_t& index : indices) {
     index = static_cast<std::int64_t>(resolve_axis(index, static_cast<std::size_t>(make.dims(x)[axis])));
   }
-  subject.give(indices.size() == 1 ? make.part_of(x, axis, indices[0], 1) : make.gather(x, make.integers(indices), axis));
+  subject.give(indices.size() == 1 ? make.part_of(x, axis, indices[0], 1)
+                                   : make.gather(x, make.integers(indices), axis));
 }
 
 REQUANT_LAZY rule_table<node_writer> movement_writers() {

@@ -18,7 +18,8 @@ using tensor_ids = std::map<value_id, tensor_id>;
 
 class node_export : public export_context {
  public:
-  REQUANT_LAZY node_export(const graph& whole, const node& subject, const registry& known, file_model& written, tensor_ids& ids)
+  REQUANT_LAZY node_export(const graph& whole, const node& subject, const registry& known, file_model& written,
+                           tensor_ids& ids)
       : export_context(whole, subject), operators(known), file(written), make(written.main, subject.name), ids_(ids) {}
 
   const registry& operators;

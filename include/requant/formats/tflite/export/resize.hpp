@@ -26,10 +26,12 @@ struct builtin_sampling {
   }
 
   REQUANT_LAZY bool picks(const resized_axis& axis, const shape& sources) const {
-    return std::ranges::equal(std::views::iota(std::int64_t{0}, axis.output), sources, [&](std::int64_t index, std::int64_t source) {
-      const float place = (static_cast<float>(index) + (has_half_pixels ? 0.5F : 0)) * step_of(axis);
-      return source == std::min(static_cast<std::int64_t>(aligns_corners ? std::round(place) : place), axis.input - 1);
-    });
+    return std::ranges::equal(
+        std::views::iota(std::int64_t{0}, axis.output), sources, [&](std::int64_t index, std::int64_t source) {
+          const float place = (static_cast<float>(index) + (has_half_pixels ? 0.5F : 0)) * step_of(axis);
+          return source ==
+                 std::min(static_cast<std::int64_t>(aligns_corners ? std::round(place) : place), axis.input - 1);
+        });
   }
 
   REQUANT_LAZY bool interpolates(const resized_axis& axis, coordinate_mode mode) const {
@@ -40,6 +42,11 @@ struct builtin_sampling {
       const double place = (static_cast<double>(index) + half) * step_of(axis) - half;
       return std::abs(inside(place) - inside(axis.coordinate(index, mode).value_or(0))) < close;
     });
+  }
+
+  /// On codes, RESIZE_BILINEAR rounds its step to ten bits, and the error grows from one pixel to the next.
+  REQUANT_LAZY bool has_exact_step(const resized_axis& axis) const {
+    return std::remainder(step_of(axis), has_half_pixels ? 0x1p-9F : 0x1p-10F) == 0;
   }
 
   template <class Options>
@@ -90,17 +97,18 @@ REQUANT_LAZY void write_resize(const node_export& subject) {
   const bool is_image = axes.size() == 4 && axis_at(0).is_unchanged() && axis_at(3).is_unchanged();
   for (const builtin_sampling sampling : {builtin_sampling{}, {.has_half_pixels = true}, {.aligns_corners = true}}) {
     const auto fits = [&](const resized_axis& axis) {
-      return is_nearest ? sampling.picks(axis, axis.nearest_sources(mode, rule)) : sampling.interpolates(axis, mode);
+      if (is_nearest) return sampling.picks(axis, axis.nearest_sources(mode, rule));
+      return sampling.interpolates(axis, mode) && (!subject.input(0).quantized || sampling.has_exact_step(axis));
     };
     if (!is_image || !fits(axis_at(1)) || !fits(axis_at(2))) continue;
-    const tensor_id y = make.emit(
-        is_nearest ? builtin::resize_nearest_neighbor : builtin::resize_bilinear,
-        {make.transpose(x, order), make.integers({axis_at(1).output, axis_at(2).output})},
-        make.like(x, permuted(subject.result_shape(), order)),
-        is_nearest ? sampling.as<resize_nearest_neighbor_options>() : sampling.as<resize_bilinear_options>());
+    const tensor_id y =
+        make.emit(is_nearest ? builtin::resize_nearest_neighbor : builtin::resize_bilinear,
+                  {make.transpose(x, order), make.integers({axis_at(1).output, axis_at(2).output})},
+                  make.like(x, permuted(subject.result_shape(), order)),
+                  is_nearest ? sampling.as<resize_nearest_neighbor_options>() : sampling.as<resize_bilinear_options>());
     return subject.give(make.transpose(y, inverse_permutation(order)));
   }
-  require(is_nearest, "RESIZE_BILINEAR does not sample the same places");
+  require(is_nearest, "RESIZE_BILINEAR does not sample the same places", make[x].quantized ? " on codes" : "");
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     if (!axes[axis].is_unchanged()) x = make.gather(x, make.integers(axes[axis].nearest_sources(mode, rule)), axis);
   }

@@ -159,11 +159,11 @@ REQUANT_LAZY void write_recurrent(const node_export& layer) {
 // ---- Streaming layers ----
 
 REQUANT_LAZY tensor_id variable_handle(file_graph& part, const std::string& name) {
-  const tensor_id handle = file_builder<>(part, name).emit(
-      builtin::var_handle, {}, {name, dtype::float32, shape{}},
-      file_options{var_handle_options::type}
-          .set(var_handle_options::container, "")
-          .set(var_handle_options::shared_name, name));
+  const tensor_id handle = file_builder<>(part, name)
+                               .emit(builtin::var_handle, {}, {name, dtype::float32, shape{}},
+                                     file_options{var_handle_options::type}
+                                         .set(var_handle_options::container, "")
+                                         .set(var_handle_options::shared_name, name));
   part[handle].is_resource = true;
   return handle;
 }
@@ -204,7 +204,8 @@ REQUANT_LAZY void write_buffer_temp_conv(const node_export& layer) {
   const tensor_id frames = last_frames(layer, layer.real_in(0), (filter[1] - 1) * dilation + 1);
   operands.weights.reshape({filter[0], filter[1], 1, filter[2]});
   const window_attributes attributes{.dilations = {dilation, 1}, .pads = {}};
-  layer.give(convolve(layer, frames, std::move(operands), attributes.place(layer.make.dims(frames), {filter[1], 1}).space));
+  layer.give(
+      convolve(layer, frames, std::move(operands), attributes.place(layer.make.dims(frames), {filter[1], 1}).space));
 }
 
 REQUANT_LAZY rule_table<node_writer> state_writers() {
