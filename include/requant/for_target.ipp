@@ -17,11 +17,11 @@
 namespace requant {
 
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators) {
-  return {litert_target(operators), ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+  return {litert_target(), ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
 }
 
 REQUANT_API std::optional<lowering_target> device_called(std::string_view name, const registry& operators) {
-  if (lowering_target vela = vela_target(operators); vela.name == name) return vela;
+  if (lowering_target vela = vela_target(); vela.name == name) return vela;
   for (const lowering_target& target : device_targets(operators)) {
     if (target.name == name) return target;
   }

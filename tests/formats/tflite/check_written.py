@@ -111,7 +111,9 @@ def check(name: str, extents: str, nodes: str) -> None:
     words = []
     for scheme in ("float", "w8a8", "w8a16") if name in CASES else ("float",):
         try:
-            words.append(f"{scheme} {differences('m.onnx', samples) if scheme == 'float' else quantized(scheme, samples)}")
+            words.append(
+                f"{scheme} {differences('m.onnx', samples) if scheme == 'float' else quantized(scheme, samples)}"
+            )
         except Refused as refusal:
             words.append(f"{scheme} is refused ({refusal})")
     folder = "float" if name not in CASES else "npu" if is_all_on_npu() else "cpu"

@@ -42,7 +42,10 @@ CASES = {
     "max_pool": (IMAGE, "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (x)"),
     "max_pool_ceiling": (IMAGE, "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)"),
     "average_pool": (IMAGE, "y = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1]> (x)"),
-    "average_pool_counted": (IMAGE, "y = AveragePool <kernel_shape = [2, 2], pads = [1, 1, 0, 0], count_include_pad = 1> (x)"),
+    "average_pool_counted": (
+        IMAGE,
+        "y = AveragePool <kernel_shape = [2, 2], pads = [1, 1, 0, 0], count_include_pad = 1> (x)",
+    ),
     "average_pool_wide": (IMAGE, "y = AveragePool <kernel_shape = [9, 9], pads = [4, 4, 4, 4]> (x)"),
     "global_pools": (IMAGE, "a = GlobalAveragePool (x) b = GlobalMaxPool (x) y = Sub (a, b)"),
     "mean": (ROWS, ints("a", 1) + "y = ReduceMean (x, a)"),
@@ -56,7 +59,10 @@ CASES = {
     "swish": (IMAGE, CONV + "s = Sigmoid (c) y = Mul (c, s)"),
     "negated": (ROWS, "n = Neg (x) y = Concat <axis = 1> (x, n)"),
     "rescaled": (ROWS, "a = Constant <value_float = 3.0> () y = Mul (x, a)"),
-    **{name.lower(): (ROWS, f"y = {name} (x)") for name in ("Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "Gelu", "Elu", "Exp", "Sin")},
+    **{
+        name.lower(): (ROWS, f"y = {name} (x)")
+        for name in ("Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "Gelu", "Elu", "Exp", "Sin")
+    },
     "nearest_2": (IMAGE, RESIZE.format(2, 'mode = "nearest"')),
     "nearest_3": (IMAGE, RESIZE.format(3, 'mode = "nearest"')),
     "nearest_ceiling": (IMAGE, RESIZE.format(1.5, 'nearest_mode = "ceil"')),
@@ -65,8 +71,14 @@ CASES = {
     "bilinear_corners": (IMAGE, CONV + ints("s", 1, 4, 15, 19) + f'y = Resize <{LINEAR}"align_corners"> (c, , , s)'),
     "pixel_shuffle": (IMAGE, 'c = Conv (x, w_8_3_1_1) y = DepthToSpace <blocksize = 2, mode = "CRD"> (c)'),
     "space_to_depth": (IMAGE, CONV + "s = SpaceToDepth <blocksize = 2> (c) y = Conv (s, w_2_16_1_1)"),
-    "slice_of_pixels": (IMAGE, CONV + ints("a", 1, 0) + ints("b", 99, -1) + ints("d", 2, 3) + ints("e", 2, 3) + "y = Slice (c, a, b, d, e)"),
-    "slice_backwards": (ROWS, ints("a", -2) + ints("b", -99) + ints("d", 2) + ints("e", -2) + "y = Slice (x, a, b, d, e)"),
+    "slice_of_pixels": (
+        IMAGE,
+        CONV + ints("a", 1, 0) + ints("b", 99, -1) + ints("d", 2, 3) + ints("e", 2, 3) + "y = Slice (c, a, b, d, e)",
+    ),
+    "slice_backwards": (
+        ROWS,
+        ints("a", -2) + ints("b", -99) + ints("d", 2) + ints("e", -2) + "y = Slice (x, a, b, d, e)",
+    ),
     "split": (ROWS, "a, b = Split <axis = 2, num_outputs = 2> (x) y = Mul (a, b)"),
     "pad_and_crop": (ROWS, ints("p", 0, -1, 2, 0, 1, 0) + "a = Constant <value_float = 0.5> () y = Pad (x, p, a)"),
     "pad_reflect": (ROWS, ints("p", 0, 1, 2, 0, 2, 0) + 'y = Pad <mode = "reflect"> (x, p)'),
@@ -84,7 +96,10 @@ FLOAT_CASES = {
     "selection": (ROWS, "g = Greater (x, w_6) n = Not (g) y = Where (n, x, w_5_1)"),
     "rnn": (ROWS, 'y = RNN <hidden_size = 3, direction = "reverse"> (x, w_1_3_6, w_1_3_3)'),
     "gru": ("4, 2, 6", "y = GRU <hidden_size = 3> (x, w_1_9_6, w_1_9_3, w_1_18)"),
-    "gru_reset_last": ("4, 2, 6", "a, y = GRU <hidden_size = 3, linear_before_reset = 1> (x, w_1_9_6, w_1_9_3, w_1_18)"),
+    "gru_reset_last": (
+        "4, 2, 6",
+        "a, y = GRU <hidden_size = 3, linear_before_reset = 1> (x, w_1_9_6, w_1_9_3, w_1_18)",
+    ),
     "lstm": (
         "7, 2, 6",
         'y = LSTM <hidden_size = 3, direction = "bidirectional"> (x, w_2_12_6, w_2_12_3, w_2_24, , w_2_2_3, w_2_2_3)',

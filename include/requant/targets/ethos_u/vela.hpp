@@ -1,14 +1,12 @@
 // Ethos-U as Arm's compiler Vela reaches it, from a .tflite file.
 #pragma once
 
-#include <requant/runtime/builtin.hpp>
 #include <requant/targets/target.hpp>
 
 namespace requant {
 
-/// LiteRT's passes. It accepts the nodes whose builtin operators Vela 5.2 puts on an Ethos-U55 or U65. `operators` must
-/// outlive it.
-REQUANT_API lowering_target vela_target(const registry& operators = builtin_operators());
+/// LiteRT's passes. It accepts the nodes whose builtin operators Vela 5.2 puts on an Ethos-U55 or U65.
+REQUANT_API lowering_target vela_target();
 
 }  // namespace requant
 

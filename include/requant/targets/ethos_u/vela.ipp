@@ -190,11 +190,11 @@ REQUANT_LAZY class placed_operator {
 
 }  // namespace detail::vela
 
-REQUANT_API lowering_target vela_target(const registry& operators) {
+REQUANT_API lowering_target vela_target() {
   using namespace detail;
-  const auto objection = [&operators](const node& subject, const graph& model) {
+  const auto objection = [](const node& subject, const graph& model) {
     const auto attempt = [&] {
-      const vela::file_graph part = tflite::writing::builtins_for(subject, model, operators);
+      const vela::file_graph part = tflite::writing::builtins_for(subject, model);
       for (const vela::file_operator& written : part.operators) {
         vela::placed_operator<>(part, written).check();
       }
@@ -202,7 +202,7 @@ REQUANT_API lowering_target vela_target(const registry& operators) {
     };
     return catching<error>(attempt, [](const error& cause) { return std::string(cause.what()); });
   };
-  lowering_target target = litert_target(operators);
+  lowering_target target = litert_target();
   target.name = "ethos-u";
   target.arithmetic = arithmetic_kind::ethos_u;
   target.types = {dtype::int8, dtype::uint8, dtype::int16};

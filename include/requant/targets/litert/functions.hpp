@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/formats/tflite/export/functions.hpp>
+#include <requant/passes/tables.hpp>
 #include <requant/targets/common/recode.hpp>
 #include <requant/targets/litert/scales.hpp>
 
@@ -86,8 +87,7 @@ REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
   const value& y = edit[root.outputs[0]];
   const std::optional<sampled_function> f = sampled_function::of(root, edit);
   if (!f) return false;
-  for (const builtin_function& function :
-       tflite::writing::functions_for(root, edit.model().arithmetic, edit.operators())) {
+  for (const builtin_function& function : tflite::writing::functions_for(root, edit.model().arithmetic)) {
     if (!f->follows([&](double at) { return double{function(static_cast<float>(at))}; })) continue;
     const quantization codes = function.codes_for(y);
     const std::optional<tensor> entries = function.entries(x, codes);

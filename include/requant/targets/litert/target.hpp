@@ -3,13 +3,12 @@
 
 #include <vector>
 
-#include <requant/runtime/builtin.hpp>
 #include <requant/targets/target.hpp>
 
 namespace requant {
 
-/// It accepts what `write_tflite` can write. `operators` must outlive it.
-REQUANT_API lowering_target litert_target(const registry& operators = builtin_operators());
+/// It accepts what `write_tflite` can write.
+REQUANT_API lowering_target litert_target();
 
 namespace detail {
 

@@ -35,7 +35,7 @@ REQUANT_API std::vector<pass> channel_last_passes() {
 
 }  // namespace detail
 
-REQUANT_API lowering_target litert_target(const registry& operators) {
+REQUANT_API lowering_target litert_target() {
   using namespace detail;
   using namespace detail::litert;
   std::vector<pass> passes{optimizing_pass(),
@@ -59,9 +59,9 @@ REQUANT_API lowering_target litert_target(const registry& operators) {
 
   passes.push_back(inexact(pattern_pass("state-roundings", 0, state_roundings<>)));
 
-  const auto objection = [&operators](const node& subject, const graph& model) {
+  const auto objection = [](const node& subject, const graph& model) {
     const auto attempt = [&] {
-      tflite::writing::builtins_for(subject, model, operators);
+      tflite::writing::builtins_for(subject, model);
       return std::string();
     };
     return catching<error>(attempt, [](const error& cause) { return std::string(cause.what()); });

@@ -8,8 +8,6 @@
 #include <requant/graph/rewriter.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/ops/builtin.hpp>
-#include <requant/passes/pattern.hpp>
-#include <requant/passes/transposes.hpp>
 
 namespace requant::detail::tflite::writing {
 
@@ -25,19 +23,23 @@ REQUANT_LAZY bool fix_batch(graph& model) {
   return changed;
 }
 
+REQUANT_LAZY bool transposes_by(const node& subject, const shape& order) {
+  return subject.is<ops::transpose>() && subject.as<ops::transpose>().perm == order;
+}
+
 REQUANT_LAZY bool keeps_places(const node& subject) {
   return subject.is<ops::cast, ops::dequantize, ops::identity, ops::quantize, ops::requantize, ops::table>();
 }
 
 /// Where nothing but conversions comes before a picture's channels are moved last, the input has them there.
-REQUANT_LAZY void take_channels_last(graph_editor& edit, value_id input) {
+REQUANT_LAZY void take_channels_last(rewriter& edit, value_id input) {
   const shape order{0, 2, 3, 1};
   std::vector chain{input};
   node* reader = edit.sole_user(input);
   for (; reader != nullptr && keeps_places(*reader); reader = edit.sole_user(chain.back())) {
     chain.push_back(reader->outputs[0]);
   }
-  if (reader == nullptr || transposed_by(edit, reader->outputs[0]) != order) return;
+  if (reader == nullptr || !transposes_by(*reader, order)) return;
   for (const value_id id : chain) {
     edit[id].extents = edit[reader->outputs[0]].extents;
   }
@@ -45,7 +47,7 @@ REQUANT_LAZY void take_channels_last(graph_editor& edit, value_id input) {
 }
 
 /// The same for an output, whose channels were moved first.
-REQUANT_LAZY void give_channels_last(graph_editor& edit, value_id output) {
+REQUANT_LAZY void give_channels_last(rewriter& edit, value_id output) {
   const shape order{0, 3, 1, 2};
   if (!edit.users(output).empty()) return;
   std::vector chain{output};
@@ -54,7 +56,7 @@ REQUANT_LAZY void give_channels_last(graph_editor& edit, value_id output) {
     if (edit.sole_user(writer->inputs[0]) == nullptr) return;
     chain.push_back(writer->inputs[0]);
   }
-  if (writer == nullptr || transposed_by(edit, chain.back()) != order) return;
+  if (writer == nullptr || !transposes_by(*writer, order)) return;
   for (const value_id id : chain) {
     edit[id].extents = edit[writer->inputs[0]].extents;
   }
@@ -62,7 +64,7 @@ REQUANT_LAZY void give_channels_last(graph_editor& edit, value_id output) {
 }
 
 /// TFLite Micro gives positions only as int32.
-REQUANT_LAZY void narrow_positions(graph_editor& edit, value_id output) {
+REQUANT_LAZY void narrow_positions(rewriter& edit, value_id output) {
   if (!edit.users(output).empty()) return;
   std::vector chain{output};
   while (const node* view = edit.producer<ops::reshape, ops::squeeze, ops::transpose>(chain.back())) {
@@ -83,14 +85,14 @@ REQUANT_LAZY bool counts_as_codes(const node& subject, const graph& model) {
 }
 
 /// The value that stands for an input in the file: its codes, if nothing else reads it.
-REQUANT_LAZY value_id stored_input(const graph_editor& edit, value_id input) {
+REQUANT_LAZY value_id stored_input(const rewriter& edit, value_id input) {
   const node* reader = edit.sole_user(input);
   if (reader == nullptr) return input;
   const bool rounds_floats = reader->is<ops::quantize>() && is_floating(edit[input].type);
   return rounds_floats || counts_as_codes(*reader, edit.model()) ? reader->outputs[0] : input;
 }
 
-REQUANT_LAZY value_id stored_output(const graph_editor& edit, value_id output) {
+REQUANT_LAZY value_id stored_output(const rewriter& edit, value_id output) {
   const node* conversion = edit.producer<ops::dequantize>(output);
   return conversion != nullptr ? conversion->inputs[0] : output;
 }

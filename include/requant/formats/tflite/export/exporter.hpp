@@ -16,6 +16,7 @@
 #include <requant/formats/tflite/export/movement.hpp>
 #include <requant/formats/tflite/export/resize.hpp>
 #include <requant/formats/tflite/export/state.hpp>
+#include <requant/graph/structure.hpp>
 
 namespace requant::detail::tflite::writing {
 
@@ -28,10 +29,10 @@ REQUANT_LAZY void write_node(const node_export& subject) {
 }
 
 /// What one node becomes, by itself. It throws if the node cannot be written.
-REQUANT_LAZY file_graph builtins_for(const node& subject, const graph& model, const registry& operators) {
+REQUANT_LAZY file_graph builtins_for(const node& subject, const graph& model) {
   file_model file;
   tensor_ids ids;
-  write_node(node_export(model, subject, operators, file, ids));
+  write_node(node_export(model, subject, file, ids));
   for (const value_id id : subject.outputs) {
     if (id != no_value) file.main.outputs.push_back(ids.at(id));
   }
@@ -47,8 +48,7 @@ REQUANT_LAZY class exporter {
  public:
   static constexpr const char* advice = "start from the float model, with 'requant quantize --target litert'";
 
-  exporter(graph model, const registry& operators)
-      : model_(prepared(std::move(model), operators)), edit_(model_, operators) {}
+  exporter(graph model, const registry& operators) : model_(prepared(std::move(model), operators)), edit_(model_) {}
 
   file_model run() && {
     std::ranges::for_each(model_.inputs, [&](value_id id) { take_channels_last(edit_, id); });
@@ -96,7 +96,7 @@ REQUANT_LAZY class exporter {
     std::string lines;
     for (const node& current : model_.nodes) {
       if (rewriter::is_erased(current) || (current.has_output(0) && ids_.contains(current.outputs[0]))) continue;
-      catching<error>([&] { write_node(node_export(model_, current, edit_.operators(), file_, ids_)); },
+      catching<error>([&] { write_node(node_export(model_, current, file_, ids_)); },
                       [&](const error& cause) { lines += text("\n  ", describe(current), ": ", cause.what()); });
     }
     require(lines.empty(), "these nodes cannot be written as .tflite",
@@ -131,7 +131,7 @@ REQUANT_LAZY class exporter {
   }
 
   graph model_;
-  graph_editor edit_;
+  rewriter edit_;
   file_model file_;
   tensor_ids ids_;
 };

@@ -7,7 +7,6 @@
 
 #include <requant/formats/tflite/export/arithmetic.hpp>
 #include <requant/formats/tflite/export/builtin_tables.hpp>
-#include <requant/passes/tables.hpp>
 
 namespace requant::detail::tflite::writing {
 
@@ -73,12 +72,13 @@ REQUANT_LAZY void write_reciprocal(const node_export& subject) {
 
 /// The builtins that a Table may stand for. TFLite Micro has the last three for floats only, so they are for Ethos-U,
 /// which has no GATHER.
-REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arithmetic_kind arithmetic,
-                                                         const registry& operators) {
+REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arithmetic_kind arithmetic) {
   std::vector<builtin_function> all{{builtin::logistic}, {builtin::tanh}, {builtin::hard_swish}};
-  const auto alpha =
-      table.bodies.empty() ? 0.0F : static_cast<float>(-function_of_body(table.bodies[0], operators)(-1));
-  if (alpha > 0 && alpha < 1) all.push_back({builtin::leaky_relu, alpha});
+  for (const graph& body : table.bodies) {
+    if (body.nodes.size() != 1 || !body.nodes[0].is<ops::leaky_relu>()) continue;
+    const float alpha = body.nodes[0].as<ops::leaky_relu>().alpha;
+    if (alpha > 0 && alpha < 1) all.push_back({builtin::leaky_relu, alpha});
+  }
   if (arithmetic == arithmetic_kind::ethos_u) all.insert(all.end(), {{builtin::gelu}, {builtin::elu}, {builtin::exp}});
   return all;
 }
@@ -93,7 +93,7 @@ REQUANT_LAZY void write_table(const node_export& table) {
   require_real(x);
   require_real(y);
   require(quantization_of(x).codes == codes_of_type(x), "its input does not have all the codes of ", x.type);
-  for (const builtin_function& function : functions_for(table.source, table.model.arithmetic, table.operators)) {
+  for (const builtin_function& function : functions_for(table.source, table.model.arithmetic)) {
     if (function.codes_for(y) != y.quantized || function.entries(x, quantization_of(y)) != *op.entries) continue;
     return table.give(
         make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));

@@ -9,7 +9,6 @@
 #include <requant/formats/common/export_context.hpp>
 #include <requant/formats/common/rule_table.hpp>
 #include <requant/formats/tflite/export/file_builder.hpp>
-#include <requant/runtime/registry.hpp>
 
 namespace requant::detail::tflite::writing {
 
@@ -18,11 +17,9 @@ using tensor_ids = std::map<value_id, tensor_id>;
 
 class node_export : public export_context {
  public:
-  REQUANT_LAZY node_export(const graph& whole, const node& subject, const registry& known, file_model& written,
-                           tensor_ids& ids)
-      : export_context(whole, subject), operators(known), file(written), make(written.main, subject.name), ids_(ids) {}
+  REQUANT_LAZY node_export(const graph& whole, const node& subject, file_model& written, tensor_ids& ids)
+      : export_context(whole, subject), file(written), make(written.main, subject.name), ids_(ids) {}
 
-  const registry& operators;
   file_model& file;
   file_builder<> make;
 
