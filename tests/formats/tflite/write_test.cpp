@@ -14,6 +14,7 @@
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
 #include <requant/model_files.hpp>
+#include <requant/ops/builtin.hpp>
 #include <requant/passes/boundary.hpp>
 #include <requant/quantize/quantize.hpp>
 
@@ -61,8 +62,7 @@ double change_by_writing(const graph& model, data_source& samples) {
     const auto wanted = detail::to_vector<double>(expected);
     const auto given = detail::to_vector<double>(found);
     for (std::size_t i = 0; i < wanted.size(); ++i) {
-      largest = std::max(largest, std::abs(wanted[i] - given[i]));
-      REQUIRE(std::isfinite(given[i]));
+      largest = std::max(largest, std::isnan(given[i]) ? HUGE_VAL : std::abs(wanted[i] - given[i]));
     }
   }
   return largest;

@@ -31,8 +31,9 @@ REQUANT_LAZY class placed_operator {
 
   void check() const {
     if (keeps_state()) return;
-    require(part_[step_.outputs[0]].quantized || step_.code == builtin::arg_max, "Vela leaves ", name_of(step_.code),
-            " of ", part_[step_.outputs[0]].type, " to the CPU");
+    const value& y = part_[step_.outputs[0]];
+    const bool gives_positions = is_one_of({builtin::arg_max, builtin::reshape}) && !is_floating(y.type);
+    require(y.quantized || gives_positions, "Vela leaves ", name_of(step_.code), " of ", y.type, " to the CPU");
     switch (step_.code) {
       case builtin::conv_2d: return check_conv();
       case builtin::depthwise_conv_2d: return check_depthwise();

@@ -22,11 +22,11 @@ REQUANT_LAZY bool state_roundings(node& root, graph_editor& edit) {
   if (!is_product || edit.model().arithmetic != arithmetic_kind::tflite || !root.as<stated_multipliers>().empty())
     return false;
   const value& w = edit[root.inputs[1]];
-  if (!w.quantized || w.quantized->block_size > 0) return false;
+  if (!w.quantized || w.quantized->block_size > 0 || root.as<ops::matmul>().alpha != 1) return false;
+  drop_stated_multipliers(root);  // which may be there as empty lists
   if (root.is<ops::mul>()) {
     state_multipliers(root.attributes, {multiplier_for(scale_of(x) * scale_of(w) / scale_of(y))});
   } else if (root.is<ops::matmul>()) {
-    if (root.as<ops::matmul>().alpha != 1) return false;
     const multiplier scale = multiplier_for(ratios_of(x, w, *y.quantized).front());
     state_multipliers(root.attributes, {size_of(x.type) == 1 ? scale : reduced_multiplier(scale)});
   } else {
