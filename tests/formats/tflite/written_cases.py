@@ -57,6 +57,7 @@ CASES = {
     "prelu": (IMAGE, CONV + "y = PRelu (c, w_4_1_1)"),
     "squeeze_and_excite": (IMAGE, CONV + "p = GlobalAveragePool (c) h = HardSigmoid <alpha = 9.0> (p) y = Mul (c, h)"),
     "swish": (IMAGE, CONV + "s = Sigmoid (c) y = Mul (c, s)"),
+    "faint_relu": (ROWS, "a = Constant <value_float = 0.001> () b = Mul (x, a) c = Relu (b) y = MatMul (c, w_6_2)"),
     "negated": (ROWS, "n = Neg (x) y = Concat <axis = 1> (x, n)"),
     "rescaled": (ROWS, "a = Constant <value_float = 3.0> () y = Mul (x, a)"),
     **{

@@ -196,6 +196,8 @@ REQUANT_API lowering_target vela_target() {
   const auto objection = [](const node& subject, const graph& model) {
     const auto attempt = [&] {
       const vela::file_graph part = tflite::writing::builtins_for(subject, model);
+      require(!subject.is<ops::table>() || part.operators.size() == 1, "Vela has no builtin for its function, at ",
+              model.values[subject.inputs[0]].type);
       for (const vela::file_operator& written : part.operators) {
         vela::placed_operator<>(part, written).check();
       }

@@ -60,7 +60,8 @@ REQUANT_LAZY bool line_to_arithmetic(node& root, graph_editor& edit) {
 
   const auto number = [&](double real) {
     const code_range codes = tflite::writing::codes_of_type(edit[root.inputs[0]]);
-    const affine map{real == 0 ? 1 : static_cast<float>(std::abs(real) / static_cast<double>(codes.max))};
+    const auto scale = static_cast<float>(std::abs(real) / static_cast<double>(codes.max));
+    const affine map{real == 0 ? map_of(edit[root.outputs[0]]).scale : scale};
     return edit.add_constant(root.name + ":number",
                              converted(scalar_tensor(map.quantize(real, codes)), storage_for(codes)),
                              quantization{{map}, codes});

@@ -92,10 +92,18 @@ REQUANT_LAZY bool is_index(const value& subject) {
   return !subject.quantized && (subject.type == dtype::int32 || subject.type == dtype::int64);
 }
 
+/// ADD and SUB raise their operands by 20 bits, or 15 for int16. LiteRT aborts unless it can then shift the sum down.
+REQUANT_LAZY void require_room_for_sum(const node_export& subject) {
+  const double shared = 2.0 * std::max(map_of(subject.input(0)).scale, map_of(subject.input(1)).scale);
+  const double raised = subject.output().type == dtype::int16 ? 0x1p15 : 0x1p20;
+  require(shared < 0.999 * raised * map_of(subject.output()).scale, "the scale of its result is too fine for its operands");
+}
+
 template <builtin Code>
 void write_clamped(const node_export& subject) {
   const auto& make = subject.make;
   require_broadcast(subject, 5);
+  if (Code != builtin::mul && subject.output().quantized) require_room_for_sum(subject);
   const bool counts = is_index(subject.output());
   const auto bounds = subject.as<layer_clamp>();
   const output_clamp clamp =

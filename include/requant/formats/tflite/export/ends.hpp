@@ -88,8 +88,7 @@ REQUANT_LAZY bool counts_as_codes(const node& subject, const graph& model) {
 REQUANT_LAZY value_id stored_input(const rewriter& edit, value_id input) {
   const node* reader = edit.sole_user(input);
   if (reader == nullptr) return input;
-  const bool rounds_floats = reader->is<ops::quantize>() && is_floating(edit[input].type);
-  return rounds_floats || counts_as_codes(*reader, edit.model()) ? reader->outputs[0] : input;
+  return reader->is<ops::quantize>() || counts_as_codes(*reader, edit.model()) ? reader->outputs[0] : input;
 }
 
 REQUANT_LAZY value_id stored_output(const rewriter& edit, value_id output) {
