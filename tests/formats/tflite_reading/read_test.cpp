@@ -107,25 +107,6 @@ void check_runs(session model, const recorded_case& subject, double float_share 
   }
 }
 
-/// A file's own QUANTIZE and DEQUANTIZE are conversions too, and have to stay.
-graph as_recorded(const std::string& name, const recorded_case& subject) {
-  graph model = subject.on_codes();
-  const auto has_floats = [](const run_list& runs) { return is_floating(runs.front().front().type()); };
-  if (name.find("QUANTIZE") == std::string::npos || (!has_floats(subject.inputs) && !has_floats(subject.outputs))) {
-    return model;
-  }
-  model = subject.loaded();
-  const node outer = has_floats(subject.inputs) ? model.nodes.back() : model.nodes.front();
-  if (has_floats(subject.inputs)) {
-    model.outputs = outer.inputs;
-    model.nodes.pop_back();
-  } else {
-    model.inputs = outer.outputs;
-    model.nodes.pop_front();
-  }
-  return model;
-}
-
 std::string refusal_of(std::span<const std::byte> file) {
   return detail::catching<error>(
       [&] {
@@ -141,7 +122,7 @@ TEST_CASE(".tflite operators give LiteRT's results, on each instruction set and 
   CHECK(recorded_cases().size() > 250);
   for (const auto& entry : recorded_cases()) {
     SUBCASE(entry.first.c_str()) {
-      const graph model = as_recorded(entry.first, entry.second);
+      const graph model = entry.second.on_codes();
       for (const isa set : available_isas()) {
         check_runs(session(from_rq(to_rq(model)), {.instruction_set = set}), entry.second);
       }
@@ -186,15 +167,14 @@ TEST_CASE("a .tflite model can be written as ONNX") {
     save_model(recorded_cases().at(name).loaded(), folder / "model.onnx");
     check_runs(session(load_model(folder / "model.onnx")), recorded_cases().at(name));
   }
-  for (const char* name : {"FULLY_CONNECTED-int8", "SOFTMAX-int8", "HARD_SWISH-uint8"}) {
+  for (const std::string name : {"FULLY_CONNECTED", "SOFTMAX", "HARD_SWISH"}) {
     INFO(name);
-    const graph model = recorded_cases().at(name).loaded();
+    const graph model = recorded_cases().at(name + "-int8").loaded();
     save_model(model, folder / "model.onnx");
-    const std::vector<tensor> reals =
-        recorded_cases().at(detail::text(std::string(name, std::string(name).rfind('-')), "-float32")).inputs[0];
+    const std::vector<tensor>& reals = recorded_cases().at(name + "-float32").inputs[0];
+    const tensor from_onnx = session(load_model(folder / "model.onnx")).run(reals)[0];
     const double step = model.values[model.nodes.back().inputs[0]].quantized.value().per_tensor().scale;
-    CHECK(largest_difference(session(load_model(folder / "model.onnx")).run(reals)[0], session(model).run(reals)[0]) <
-          1.01 * step);
+    CHECK(largest_difference(from_onnx, session(model).run(reals)[0]) < 1.01 * step);
   }
 }
 

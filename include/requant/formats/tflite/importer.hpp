@@ -129,7 +129,8 @@ REQUANT_LAZY graph import_model(const model_file& file, const registry& operator
     within(text("input '", end.name, "'"), [&] { element_count(end.extents.value()); });
     const value_id given = model.add_input(end.name, end.quantized ? dtype::float32 : end.type, end.extents);
     settled_builder add(model, shared, end.name);
-    inputs.push_back(end.quantized ? add(ops::quantize::name, {given}, {}, end.quantized) : given);
+    // The Identity keeps a QUANTIZE of the file's own from being taken for one of these conversions.
+    inputs.push_back(add(end.quantized ? ops::quantize::name : ops::identity::name, {given}, {}, end.quantized));
   }
   const std::vector<value> ends = ends_of(file, false, names);
   require(!ends.empty(), "the model has no output");

@@ -15,10 +15,6 @@ namespace requant::detail::tflite::reading {
 
 REQUANT_LAZY float scale_of(const value& codes) { return codes.quantized.value().per_tensor().scale; }
 
-REQUANT_LAZY void state_multipliers(attribute_map& attributes, const std::vector<multiplier>& scales) {
-  attributes.merge(to_attributes(stated_multipliers::of(scales)));
-}
-
 /// Whether LiteRT takes the scale for a power of two.
 REQUANT_LAZY bool is_power_of_two(float scale) {
   return std::abs(std::log2(scale) - std::round(std::log2(scale))) < 1e-3F;
@@ -45,16 +41,12 @@ void import_sum(operator_import& in) {
   in.finish(activated(in, codes_from(in, sum, *result), options[Options::activation]));
 }
 
-/// LiteRT works the ratio of the scales out in float32.
 REQUANT_LAZY void import_mul(operator_import& in) {
   const value_id a = in.input(0);
   const value_id b = in.input(1);
   const std::optional<quantization> result = in.result_codes({a, b});
-  attribute_map attributes = clamp_attributes(in.options<mul_options>()[mul_options::activation], result);
-  if (result) {
-    state_multipliers(attributes, {multiplier_for(scale_of(in[a]) * scale_of(in[b]) / result->per_tensor().scale)});
-  }
-  in.finish(in(ops::mul::name, {a, b}, attributes, result));
+  in.finish(
+      in(ops::mul::name, {a, b}, clamp_attributes(in.options<mul_options>()[mul_options::activation], result), result));
 }
 
 template <class Operator>

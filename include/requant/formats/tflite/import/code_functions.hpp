@@ -1,4 +1,4 @@
-// The functions that LiteRT's reference kernels apply to single codes. Their floats are float32, as there.
+// The functions that LiteRT's reference kernels apply to single codes. Floats are as wide as there.
 #pragma once
 
 #include <algorithm>
@@ -162,7 +162,7 @@ REQUANT_LAZY std::vector<std::int32_t> softmax_table(int bits, double step) {
   const auto reciprocal = [](double x) { return 1 / (1 + x); };
   entries = curve_of<double>(exponential, 10.0 / 65535, INT16_MAX, 2.0 / 65535);
   std::ranges::copy(curve_of<double>(reciprocal, 1.0 / 65535, INT16_MIN, 2.0 / 65535), std::back_inserter(entries));
-  const multiplier scale = multiplier_for(static_cast<float>(step) / (10.0 / 65535));
+  const multiplier scale = multiplier_for(step / (10.0 / 65535));
   entries.insert(entries.end(), {scale.mantissa, scale.shift});
   return entries;
 }

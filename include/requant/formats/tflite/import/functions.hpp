@@ -82,7 +82,7 @@ REQUANT_LAZY value_id clamped(settled_builder& add, value_id x, layer_clamp boun
   const code_range kept = kept_codes(bounds, *result);
   if (add[x].quantized == result && kept == result->codes) return x;
   const affine from = add[x].quantized.value().per_tensor();
-  const multiplier scale = multiplier_for(from.scale / result->per_tensor().scale);
+  const multiplier scale = multiplier_for(double{from.scale} / result->per_tensor().scale);
   return looked_up(add, x, *result, function_body(add.make.name(), op, attributes), [&](std::int64_t code) {
     return kept.clamp(times(code - from.zero_point, scale) + result->per_tensor().zero_point);
   });
@@ -158,8 +158,8 @@ REQUANT_LAZY void import_rsqrt(operator_import& in) {
 REQUANT_LAZY void import_two_slopes(operator_import& in, std::string_view op, const attribute_map& attributes,
                                     float slope) {
   import_function(in, op, attributes, [slope](const encoding& x, const encoding& y) -> code_function {
-    const multiplier above = multiplier_for(x.map.scale / y.map.scale);
-    const multiplier below = multiplier_for(x.map.scale * slope / y.map.scale);
+    const multiplier above = multiplier_for(double{x.map.scale} / y.map.scale);
+    const multiplier below = multiplier_for(double{x.map.scale} * slope / y.map.scale);
     return [=](std::int64_t code) {
       const std::int64_t steps = code - x.map.zero_point;
       return times(steps, steps >= 0 ? above : below) + y.map.zero_point;

@@ -70,6 +70,10 @@ REQUANT_LAZY std::string auto_pad_for(padding_kind padding) {
   return padding == padding_kind::same ? "SAME_UPPER" : "VALID";
 }
 
+REQUANT_LAZY void state_multipliers(attribute_map& attributes, const std::vector<multiplier>& scales) {
+  attributes.merge(to_attributes(stated_multipliers::of(scales)));
+}
+
 /// A 16-bit convolution with 32-bit sums rounds as an 8-bit one does.
 REQUANT_LAZY void state_short_sums(attribute_map& attributes, const std::vector<double>& ratios) {
   std::vector<multiplier> scales;
@@ -212,13 +216,8 @@ REQUANT_LAZY void import_batch_matmul(operator_import& in) {
   const std::size_t rank = in.extents(a).size();
   require(rank >= 2 && in.extents(b).size() >= 2, "its operands must be matrices");
   if (options[batch_matmul_options::adj_x]) a = in.transpose(a, order_moving(-1, -2, rank));
-  const std::optional<quantization> result = in.result_codes({a, b});
-  attribute_map attributes{{"transpose_b", std::int64_t{options[batch_matmul_options::adj_y]}}};
-  if (result) {
-    const multiplier scale = multiplier_for(double{scale_of(in[a]) * scale_of(in[b])} / result->per_tensor().scale);
-    state_multipliers(attributes, {size_of(in[a].type) == 1 ? scale : reduced_multiplier(scale)});
-  }
-  in.finish(in(ops::matmul::name, {a, b}, attributes, result));
+  in.finish(in(ops::matmul::name, {a, b}, {{"transpose_b", std::int64_t{options[batch_matmul_options::adj_y]}}},
+               in.result_codes({a, b})));
 }
 
 REQUANT_LAZY rule_table<operator_reader> linear_readers() {

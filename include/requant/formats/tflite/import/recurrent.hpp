@@ -48,6 +48,7 @@ REQUANT_LAZY void import_svdf(operator_import& in) {
   in.extents_of_rank(x, 2);
   const value_id feature_weights = layer_weights(in, 1, x, {0, 1});
   const value_id by_filter = layer_weights(in, 2, x, {0, 1});
+  require(!in[by_filter].quantized || in[by_filter].quantized->is_per_tensor(), "input 2 must have one scale");
   const std::int64_t rank = options[svdf_options::rank];
   require(rank > 0, "its rank must be positive");
   const std::int64_t units = in.extents(by_filter)[0] / rank;
@@ -56,21 +57,13 @@ REQUANT_LAZY void import_svdf(operator_import& in) {
 
   const std::optional<quantization> result = in.result_codes({x});
   const std::optional<quantization> state = result ? std::optional(codes_of_state(in, 4)) : std::nullopt;
-  attribute_map first_stage;
-  attribute_map second_stage{{"group", units}};
-  if (result && state) {
-    const float state_scale = state->per_tensor().scale;
-    state_multipliers(first_stage, {multiplier_for(scale_of(in[x]) * scale_of(in[feature_weights]) / state_scale)});
-    state_multipliers(second_stage,
-                      {multiplier_for(state_scale * scale_of(in[by_filter]) / result->per_tensor().scale)});
-    second_stage["rounding"] = std::string("twice");
-  } else {
-    second_stage.merge(clamp_attributes(options[svdf_options::activation], {}));
-  }
-  const value_id features = in(ops::linear::name, {x, feature_weights}, first_stage, state);
+  const value_id features = in(ops::linear::name, {x, feature_weights}, {}, state);
   const value_id history = in.transpose(in.move(ops::fifo::name, {features}, {{"size", memory}}), {1, 0, 2});
+  attribute_map attributes = result ? attribute_map{} : clamp_attributes(options[svdf_options::activation], {});
+  attributes["group"] = units;
+  if (result) state_short_sums(attributes, ratios_of(in[history], in[time_weights], *result));
   const value_id bias = layer_bias(in, 3, history, time_weights);
-  const value_id sums = in(ops::conv::name, {history, time_weights, bias}, second_stage, result);
+  const value_id sums = in(ops::conv::name, {history, time_weights, bias}, attributes, result);
   in.finish(in.reshape(sums, {in.extents(x)[0], units}));
 }
 
