@@ -144,13 +144,6 @@ struct multiplication {
     return clamped;
   }
 
-  /// The same with a multiplier other than the one that the scales imply.
-  constexpr multiplication scaled_by(multiplier scale) const noexcept {
-    multiplication scaled = *this;
-    scaled.parameters.scale = scale;
-    return scaled;
-  }
-
   detail::product_parameters parameters;  ///< for the kernel only
 };
 

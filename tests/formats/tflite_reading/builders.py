@@ -36,6 +36,10 @@ def binary(
     )
 
 
+def quotient(m: Model, kind: str, name: str) -> None:
+    m.add(name, [m.input(kind, (8, 4)), m.constant([-3, -2, 2, 5], kind)], m.output(kind))
+
+
 def mover(
     m: Model,
     kind: str,

@@ -81,7 +81,7 @@ def add_arithmetic() -> None:
     case("SQUARED_DIFFERENCE", SIGNED[:2], builders.binary, "SQUARED_DIFFERENCE", reach=40)
     case("PRELU", ALL[:3], builders.binary, "PRELU")
     for name in ("FLOOR_DIV", "FLOOR_MOD"):
-        case(name, ["float32", "int32"], builders.binary, name)
+        case(name, ["float32", "int32"], builders.quotient, name)
     for name in ("MAXIMUM", "MINIMUM"):
         case(name, ALL, builders.mover, name, (4, 8), copies=2)
     for name in ("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS_EQUAL"):

@@ -64,13 +64,12 @@ REQUANT_LAZY void write_table(layer_writer& layer) {
 /// `recipe` is the public function that makes the parameters of `kernel` from three encodings.
 REQUANT_LAZY void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
   const auto op = layer.as<ops::add>();  // the others have its attributes, or none
-  require(op.stated.empty() || layer.source.is<ops::mul>(), "multipliers that a sum states have no C++ form");
-  const std::string scaled = op.stated.empty() ? "" : ".scaled_by(" + literal(op.stated.spread(1).front()) + ")";
+  require(op.stated.mantissas.empty(), "multipliers that a node states have no C++ form");
   const encoding y = layer.output_codes();
   const code_range kept{y.map.quantize(op.min, y.codes), y.map.quantize(op.max, y.codes)};
   layer.define("auto", "recipe",
                text(" = rq::", recipe, "(\n    ", literal(layer.input_codes(0)), ", ", literal(layer.input_codes(1)),
-                    ", ", literal(y), ",\n    ", literal(layer.context.arithmetic()), ")", scaled,
+                    ", ", literal(y), ",\n    ", literal(layer.context.arithmetic()), ")",
                     kept == y.codes ? "" : ".clamped_to(" + literal(kept) + ")"));
 
   const shape& extents = layer.context.output(0).extents;
