@@ -96,7 +96,8 @@ REQUANT_LAZY bool is_index(const value& subject) {
 REQUANT_LAZY void require_room_for_sum(const node_export& subject) {
   const double shared = 2.0 * std::max(map_of(subject.input(0)).scale, map_of(subject.input(1)).scale);
   const double raised = subject.output().type == dtype::int16 ? 0x1p15 : 0x1p20;
-  require(shared < 0.999 * raised * map_of(subject.output()).scale, "the scale of its result is too fine for its operands");
+  require(shared < 0.999 * raised * map_of(subject.output()).scale,
+          "the scale of its result is too fine for its operands");
 }
 
 template <builtin Code>

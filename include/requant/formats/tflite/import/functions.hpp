@@ -82,7 +82,7 @@ REQUANT_LAZY value_id clamped(settled_builder& add, value_id x, layer_clamp boun
   const code_range kept = kept_codes(bounds, *result);
   if (add[x].quantized == result && kept == result->codes) return x;
   const affine from = add[x].quantized.value().per_tensor();
-  const multiplier scale = multiplier_for(from.scale / result->per_tensor().scale);
+  const multiplier scale = multiplier_for(double{from.scale} / result->per_tensor().scale);
   return looked_up(add, x, *result, function_body(add.make.name(), op, attributes), [&](std::int64_t code) {
     return kept.clamp(times(code - from.zero_point, scale) + result->per_tensor().zero_point);
   });
