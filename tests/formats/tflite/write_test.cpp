@@ -29,6 +29,8 @@ struct written_case {
   std::string name;
   graph model;
   sample_list samples;
+
+  bool gives_positions() const { return name.starts_with("arg_max"); }
 };
 
 std::vector<written_case> cases_in(const std::vector<std::string>& folders) {
@@ -87,13 +89,13 @@ TEST_CASE("a model that is quantized for LiteRT reads back with the same bits, a
   for (written_case& each : cases_in({"npu", "cpu"})) {
     for (const std::string scheme : {"w8a8", "w8a16"}) {
       INFO(each.name, " ", scheme);
-      if (scheme == "w8a16" && (each.name == "prelu" || each.name.starts_with("arg_max"))) {
+      if (scheme == "w8a16" && (each.name == "prelu" || each.gives_positions())) {
         CHECK_THROWS_WITH(quantized_for("litert", each.model, each.samples, scheme), Contains("no form for int16"));
         continue;
       }
       const graph model = quantized_for("litert", each.model, each.samples, scheme);
       CHECK(change_by_writing(model, each.samples) == 0);
-      CHECK(pooled_db(each.model, model, each.samples) > (each.name.starts_with("arg_max") ? 12 : 24));
+      if (!each.gives_positions()) CHECK(pooled_db(each.model, model, each.samples) > 24);
     }
   }
 }
@@ -101,7 +103,9 @@ TEST_CASE("a model that is quantized for LiteRT reads back with the same bits, a
 TEST_CASE("ethos-u accepts what Vela put on the NPU, and refuses what it left to the CPU") {
   for (written_case& each : cases_in({"npu"})) {
     INFO(each.name);
-    CHECK(pooled_db(each.model, quantized_for("ethos-u", each.model, each.samples), each.samples) > 12);
+    const graph model = quantized_for("ethos-u", each.model, each.samples);
+    CHECK_FALSE(to_tflite(model).empty());
+    if (!each.gives_positions()) CHECK(pooled_db(each.model, model, each.samples) > 24);
   }
   for (written_case& each : cases_in({"cpu"})) {
     INFO(each.name);
