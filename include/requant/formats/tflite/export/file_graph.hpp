@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <ranges>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -34,7 +35,7 @@ struct file_options {
   std::vector<std::pair<std::uint16_t, setting>> fields{};  ///< by slot
 
   template <class T>
-  file_options& set(field<T> which, auto number) {
+  file_options& set(field<T> which, const auto& number) {
     if constexpr (std::is_same_v<T, string_ref>) {
       fields.emplace_back(which.slot(), std::string(number));
     } else if constexpr (sizeof(T) == 1) {
@@ -95,11 +96,11 @@ REQUANT_LAZY void drop_unused(file_graph& part) {
   std::ranges::for_each(part.inputs, use);
   std::ranges::for_each(part.outputs, use);
   std::vector<file_operator> kept;
-  for (auto step = part.operators.rbegin(); step != part.operators.rend(); ++step) {
-    if (!step->outputs.empty() && std::ranges::none_of(step->outputs, is_needed)) continue;
-    std::ranges::for_each(step->inputs, use);
-    std::ranges::for_each(step->outputs, use);
-    kept.push_back(std::move(*step));
+  for (file_operator& step : std::views::reverse(part.operators)) {
+    if (!step.outputs.empty() && std::ranges::none_of(step.outputs, is_needed)) continue;
+    std::ranges::for_each(step.inputs, use);
+    std::ranges::for_each(step.outputs, use);
+    kept.push_back(std::move(step));
   }
   std::ranges::reverse(kept);
 
