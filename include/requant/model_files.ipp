@@ -8,17 +8,26 @@
 #include <requant/files/file_pair.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/read.hpp>
+#include <requant/formats/tflite/write.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/targets/litert/target.hpp>
 
 namespace requant {
 namespace detail {
 
 REQUANT_LAZY void save_rq(const graph& model, const std::filesystem::path& path, const registry&) {
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
+}
+
+REQUANT_LAZY void save_tflite(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  graph tidied = model;
+  within(path.string(), [&] { run_passes(tidied, channel_last_passes(), {}, operators); });
+  write_tflite(tidied, path, operators);
 }
 
 /// A quantized model's layers stay as its file has them.
@@ -29,6 +38,13 @@ REQUANT_API void tidy_compass(graph& model, const registry& operators) {
 REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registry& operators) {
   graph model = read_compass(path, operators);
   within(path.string(), [&] { tidy_compass(model, operators); });
+  return model;
+}
+
+/// A quantized model stays as its file has it, with its conversions at its very ends.
+REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_tflite(path, operators);
+  if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
   return model;
 }
 
@@ -55,6 +71,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
   static constexpr model_format<model_reader> formats[] = {
       {".onnx", load_onnx},
       {".rq", load_rq},
+      {".tflite", load_tflite},
       {".txt", load_compass},
   };
   return function_for(path, formats, "read");
@@ -62,10 +79,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
 
 REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
-      {".onnx", write_onnx},
-      {".rq", save_rq},
-      {".txt", write_compass},
-      {".hpp", write_cpp},
+      {".onnx", write_onnx}, {".rq", save_rq}, {".tflite", save_tflite}, {".txt", write_compass}, {".hpp", write_cpp},
   };
   return function_for(path, formats, "write");
 }

@@ -1,5 +1,6 @@
 // The whole library: all of requant.hpp, and model and data files, passes, quantizing and evaluation. Also needs
-// protozero, Eigen and nlohmann/json. To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
+// protozero, flatbuffers, Eigen and nlohmann/json. To read compressed .npz files, define REQUANT_WITH_ZLIB and link
+// zlib.
 #pragma once
 
 #include <requant/analysis/annotate.hpp>
@@ -27,6 +28,8 @@
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/dot.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/read.hpp>
+#include <requant/formats/tflite/write.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/passes/boundary.hpp>

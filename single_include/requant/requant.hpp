@@ -11212,6 +11212,187 @@ class strided_copy : public detail::copy_plan {
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/quant/fixed_functions.hpp ----
+// The exponential and its relatives on fixed-point words, with the roundings of gemmlowp and so of TensorFlow Lite.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// value / 2^shift for a shift in [0, 62], ties away from zero.
+constexpr std::int64_t shift_right_away(std::int64_t value, int shift) noexcept {
+  return divide_rounded(value, std::int64_t{1} << shift);
+}
+
+/// For signed words of `Bits` bits. "Qn" is a word with n bits before its point; results are Q0.
+template <int Bits>
+class fixed_functions {
+ public:
+  using word = std::int64_t;
+
+  static constexpr word almost_one = (word{1} << (Bits - 1)) - 1;
+
+  /// Qm times Qn is Q(m + n). Ties go up.
+  static constexpr word times(word a, word b) noexcept { return saturated(shift_right_rounded(a * b, Bits - 1)); }
+
+  /// x * 2^shift
+  static constexpr word raised(word x, int shift) noexcept { return saturated(x * (word{1} << shift)); }
+
+  /// e^x for x <= 0 with `whole_bits` bits before its point. A polynomial covers the last quarter, and each bit of
+  /// the rest contributes a factor.
+  static constexpr word exp(word x, int whole_bits) noexcept {
+    constexpr std::array<word, 7> factors{1'672'461'947, 1'302'514'674, 790'015'084, 290'630'308,
+                                          39'332'535,    720'401,       242};  // e^-(1/4), e^-(1/2), ..., e^-16
+    if (x == 0) return almost_one;
+    const word quarter = word{1} << (Bits - 3 - whole_bits);
+    const word near_zero = (x & (quarter - 1)) - quarter;
+    word quarters = (near_zero - x) / quarter;
+    word result = exp_near_zero(raised(near_zero, whole_bits));
+    for (const word factor : factors) {
+      if (quarters % 2 != 0) result = times(result, narrowed(factor));
+      quarters /= 2;
+    }
+    return quarters == 0 ? result : 0;
+  }
+
+  /// 1 / (1 + x) for x in Q0 that is not negative.
+  static constexpr word over_one_plus(word x) noexcept { return raised(two_over_one_plus(x), 1); }
+
+  static constexpr word sigmoid(word x, int whole_bits) noexcept {
+    if (x == 0) return word{1} << (Bits - 2);
+    const word upper = over_one_plus(exp(x < 0 ? x : -x, whole_bits));
+    return x > 0 ? upper : almost_one - upper;
+  }
+
+  static constexpr word tanh(word x, int whole_bits) noexcept {
+    if (x == 0) return 0;
+    const word magnitude = raised(two_over_one_plus(exp(x < 0 ? x : -x, whole_bits + 1)) - one_in_q2, 2);
+    return x > 0 ? magnitude : -magnitude;
+  }
+
+ private:
+  static constexpr word one_in_q2 = word{1} << (Bits - 3);
+
+  static constexpr word saturated(word x) noexcept { return std::clamp(x, -almost_one - 1, almost_one); }
+
+  /// From a constant of 32 bits.
+  static constexpr word narrowed(word constant) noexcept { return shift_right_away(constant, 32 - Bits); }
+
+  /// Taylor's series about -1/8, to the fourth power, for x in [-1/4, 0).
+  static constexpr word exp_near_zero(word x) noexcept {
+    const word at_centre = narrowed(1'895'147'668);
+    const word third = narrowed(715'827'883);
+    const word step = x + (word{1} << (Bits - 4));
+    const word square = times(step, step);
+    const word higher = shift_right_away(times(square, square), 2) + times(square, step);
+    return saturated(at_centre + times(at_centre, step + shift_right_away(times(higher, third) + square, 1)));
+  }
+
+  /// In Q2, by three of Newton's steps from the line 48/17 - 32/17 d.
+  static constexpr word two_over_one_plus(word x) noexcept {
+    const word divisor = shift_right_away(x + almost_one, 1);
+    word guess = narrowed(1'515'870'810) + times(divisor, narrowed(-1'010'580'540));
+    for (int step = 0; step < 3; ++step) {
+      guess += raised(times(guess, one_in_q2 - times(divisor, guess)), 2);
+    }
+    return guess;
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/table_softmax.hpp ----
+// Softmax whose exponentials come from a table, with the bits of TensorFlow Lite's reference kernels.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+inline constexpr std::size_t byte_softmax_entries = 256;
+inline constexpr std::size_t softmax_curve_points = 513;
+inline constexpr std::size_t word_softmax_entries = 2 * softmax_curve_points + 2;
+
+/// The line through evenly spaced points that span the 16-bit numbers, at `x` or at the end that is nearest to it.
+constexpr std::int64_t on_curve(std::span<const std::int32_t> points, std::int64_t x) noexcept {
+  const auto place = static_cast<std::size_t>(qint<16>::codes.clamp(x) + 32768);
+  const std::int64_t left = points[place / 128];
+  return left + shift_right_rounded((points[place / 128 + 1] - left) * static_cast<std::int64_t>(place % 128), 7);
+}
+
+template <class In, class Out>
+constexpr void byte_table_softmax(std::span<const In> x, std::span<const std::int32_t> table,
+                                  std::span<Out> y) noexcept {
+  using math = fixed_functions<32>;
+  using limits = std::numeric_limits<Out>;
+  const In largest = *std::ranges::max_element(x);
+  const auto exponential = [&](In code) { return table[static_cast<std::size_t>(largest - code)]; };
+  std::int64_t sum = 0;  // with 19 bits after its point
+  for (const In code : x) {
+    sum += shift_right_away(exponential(code), 12);
+  }
+  const int top_bit = magnitude_bits(sum) - 1;
+  const std::int64_t leading = top_bit <= 31 ? sum << (31 - top_bit) : sum >> (top_bit - 31);
+  const std::int64_t reciprocal = math::over_one_plus(leading - (std::int64_t{1} << 31));
+  const int shift = top_bit + 12 - 8 * static_cast<int>(sizeof(Out));
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const std::int64_t share = shift_right_away(math::times(reciprocal, exponential(x[i])), shift);
+    y[i] = static_cast<Out>(std::min<std::int64_t>(share + limits::min(), limits::max()));
+  }
+}
+
+template <class In, class Out>
+constexpr void word_table_softmax(std::span<const In> x, std::span<const std::int32_t> table,
+                                  std::span<Out> y) noexcept {
+  const multiplier scale{table[word_softmax_entries - 2], table[word_softmax_entries - 1]};
+  const std::int64_t largest = *std::ranges::max_element(x);
+  std::int64_t sum = 0;  // with 15 bits after its point
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    y[i] = static_cast<Out>(on_curve(table, std::int64_t{rescale(x[i] - largest, scale, rounding::twice)} + 32767));
+    sum += y[i];
+  }
+  const int top_bit = magnitude_bits(std::max<std::int64_t>(sum, 1)) - 1;
+  const std::int64_t leading = top_bit <= 16 ? sum << (16 - top_bit) : shift_right_rounded(sum, top_bit - 16);
+  const std::int64_t reciprocal = on_curve(table.subspan(softmax_curve_points), leading - 3 * std::int64_t{32768});
+  for (Out& share : y) {
+    share = static_cast<Out>(std::min<std::int64_t>(shift_right_rounded(share * reciprocal, top_bit), 32767));
+  }
+}
+
+}  // namespace detail
+
+namespace kernels {
+
+/// Softmax of each row of `length` codes.
+///
+/// For 8-bit codes, table[d] is the exponential of a code that is d below its row's largest, in units of 2^-31. It has
+/// 256 entries, none negative, and the first is at least 2^30. The results span all the codes of `Out`.
+///
+/// For 16-bit codes, the table holds 513 points of e^x on [-10, 0] and 513 of 1 / (1 + x) on [0, 1], from 0 to 32767.
+/// Then come the mantissa and the shift that bring a difference of codes to units of 10 / 65535. The results are
+/// signed 16-bit codes, in units of 2^-15.
+template <quantized_type In, quantized_type Out>
+constexpr void table_softmax(std::span<const storage_t<In>> x, std::size_t length, std::span<const std::int32_t> table,
+                             std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(length > 0 && x.size() == y.size() && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    if constexpr (sizeof(storage_t<In>) == 1) {
+      detail::byte_table_softmax(x.subspan(first, length), table, y.subspan(first, length));
+    } else {
+      detail::word_table_softmax(x.subspan(first, length), table, y.subspan(first, length));
+    }
+  }
+}
+
+}  // namespace kernels
+}  // namespace requant
+
 // ---- requant/kernels/unpacked_convolution.hpp ----
 // A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
 
@@ -13697,7 +13878,19 @@ struct loop {
   }
 };
 
-using control_family = family<branch, loop>;
+/// Runs its body once, and keeps the states for the next run. The first run starts from the node's own inputs.
+///
+/// The node:  (first states..., captures...) -> (results...)
+/// Its body:  (states..., captures...) -> (next states..., results...)
+struct with_state {
+  static constexpr std::string_view name = "WithState";
+
+  std::int64_t states = 0;
+
+  void fields(auto& visit) { visit("states", states); }
+};
+
+using control_family = family<branch, loop, with_state>;
 
 }  // namespace requant::ops
 
@@ -14470,6 +14663,8 @@ REQUANT_LAZY tensor flipped_kernel(const tensor& weights) {
 
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace requant {
@@ -14488,12 +14683,14 @@ struct layer_clamp {
 
 /// The attributes of an integer layer whose output stage is not the one that its scales imply.
 struct stated_stage {
-  stated_multipliers multipliers;  ///< for each output channel
-  bool keep_sums = false;          ///< the output is the sums as they are, in 48-bit codes
+  stated_multipliers multipliers;       ///< for each output channel
+  bool keep_sums = false;               ///< the output is the sums as they are, in 48-bit codes
+  std::optional<std::string> rounds{};  ///< "ties_up" or "twice", in place of the arithmetic's rounding
 
   void fields(auto& visit) {
     multipliers.fields(visit);
     visit("keep_sums", keep_sums);
+    visit("rounding", rounds);
   }
 };
 
@@ -15050,6 +15247,13 @@ namespace ops {
 /// uniform; a row of minus infinities is NaN.
 struct softmax : detail::along_one_axis {
   static constexpr std::string_view name = "Softmax";
+
+  shared_tensor table{};  ///< if set, the quantized form is `kernels::table_softmax` with this table
+
+  void fields(auto& visit) {
+    along_one_axis::fields(visit);
+    visit("table", table);
+  }
 };
 
 /// y = x - ln(sum of e^x) along `axis`.
@@ -19304,6 +19508,122 @@ struct definition<loop, Lazy> : loop {
 }  // namespace ops
 }  // namespace requant
 
+// ---- requant/ops/control/with_state.hpp ----
+// Running a body whose states outlive a run.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+struct planned_states {
+  std::shared_ptr<const planned_body> body;
+  std::size_t input_count = 0;
+  scratch<std::byte> body_memory{};
+  state<std::byte> has_run{};
+  std::vector<state<std::byte>> states{};
+
+  REQUANT_LAZY void operator()(const frame& run) const {
+    const std::span memory = run.get(body_memory);
+    const bool remembers = run.get(has_run).front() != std::byte{0};
+    for (std::size_t i = 0; i < input_count; ++i) {
+      copy_operand(remembers && i < states.size() ? run.get(states[i]) : run.input(i), body->input(memory, i));
+    }
+    body->run(memory, run);
+    for (std::size_t i = 0; i < body->outputs().size(); ++i) {
+      copy_operand(body->output(memory, i), i < states.size() ? run.get(states[i]) : run.output(i - states.size()));
+    }
+    run.get(has_run).front() = std::byte{1};
+  }
+};
+
+}  // namespace detail
+
+namespace ops {
+
+template <class Lazy>
+struct definition<with_state, Lazy> : with_state {
+  static constexpr trait traits = trait::stateful;
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  void infer(shape_context& context) const {
+    const auto body = plan(context);
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      const operand& result = body->outputs()[state_count() + i];
+      context.set_output(i, result.type, result.extents);
+    }
+  }
+
+  /// A state has one quantization, wide enough for what the body reads and for what it writes.
+  void quantize(quantize_context& context) const {
+    const graph& body = detail::only_body(context);
+    detail::require(states >= 0 && state_count() <= std::min(body.inputs.size(), body.outputs.size()),
+                    "attribute 'states' does not fit the body");
+    detail::body_codes inputs(state_count());
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      if (!context.is_real_input(i)) continue;
+      const real_range before = context.range(body.values[body.inputs[i]]);
+      const real_range after = context.range(body.values[body.outputs[i]]);
+      const scheme wanted = context.activation_scheme();
+      const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
+      inputs[i] = quantization{{map}, wanted.codes()};
+      context.convert_input(i, *inputs[i]);
+    }
+    detail::body_codes outputs = inputs;
+    detail::append_quantized_inputs(context, state_count(), inputs);
+    for (std::size_t i = 0; i < context.current().outputs.size(); ++i) {
+      outputs.push_back(context.is_real_output(i) ? std::optional(context.calibrated(i)) : std::nullopt);
+      if (outputs.back()) context.set_output(i, *outputs.back());
+    }
+    context.quantize_body(0, inputs, outputs);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    detail::planned_states planned{.body = plan(context), .input_count = context.input_count()};
+    planned.body_memory = context.reserve<std::byte>(planned.body->memory_bytes());
+    planned.has_run = context.reserve_state<std::byte>(1);
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      detail::require_same_codes(planned.body->outputs()[i], context.input(i));
+      planned.states.push_back(context.reserve_state<std::byte>(context.input(i).bytes()));
+    }
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      if (!context.has_output(i)) continue;
+      detail::require_same_codes(planned.body->outputs()[state_count() + i], context.output(i));
+    }
+    return planned;
+  }
+
+ private:
+  std::size_t state_count() const { return static_cast<std::size_t>(states); }
+
+  std::shared_ptr<const planned_body> plan(shape_context& context) const {
+    detail::require(states >= 0 && state_count() <= context.input_count(),
+                    "attribute 'states' does not fit the operands");
+    std::vector<operand> operands;
+    detail::append_operands(context, 0, operands);
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      operands[i].constant = nullptr;
+    }
+    auto body = context.plan_body(0, operands);
+    detail::require(body != nullptr, "a shape in its body depends on data");
+    detail::require_body_outputs(body->outputs().size(), state_count() + context.output_count());
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      detail::require(detail::have_same_form(body->outputs()[i], operands[i]), "state ", i,
+                      " changes its type or its shape");
+    }
+    return body;
+  }
+};
+
+}  // namespace ops
+}  // namespace requant
+
 // ---- requant/ops/control/definitions.hpp ----
 // The definitions of the operators that family.hpp declares.
 
@@ -23384,7 +23704,8 @@ struct filter {
   shared_tensor bias;
   std::vector<std::int32_t> zero_points{};
   std::vector<multiplier> scales{};
-  filter_blocks blocks{};  ///< how the weights came about, while they are as they were read
+  filter_blocks blocks{};            ///< how the weights came about, while they are as they were read
+  std::optional<rounding> rounds{};  ///< if not the arithmetic's
 };
 
 /// Checks input 2, if it is there, against the count of output channels.
@@ -23529,6 +23850,10 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
   if (float_form<Signature>) return read_float_filter(context);
   filter result = read_integer_filter(context);
   if (!stated.multipliers.empty()) result.scales = stated.multipliers.spread(result.scales.size());
+  if (stated.rounds) {
+    require_one_of("rounding", *stated.rounds, {"ties_up", "twice"});
+    result.rounds = *stated.rounds == "twice" ? rounding::twice : rounding::ties_up;
+  }
   return result;
 }
 
@@ -23642,7 +23967,8 @@ struct packed_layer {
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
     dense::output_format format;
-    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
+    const rounding rounds = given.rounds.value_or(layer_rules(context).rounds);
+    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, rounds);
     const dense_kernel kernel = section.choose(source, bounds, format);
     packed_layer packed{kernel, aligned_buffer(kernel.packed_bytes)};
     section.pack(kernel, source, given.scales, packed.memory.data());
@@ -23896,6 +24222,7 @@ struct phased_convolution {
                    {channels, axes[0].inner_kernel(), axes[1].inner_kernel(), axes[2].inner_kernel(), group_inputs});
     tensor bias(given.bias ? given.bias->type() : dtype::float32, {channels});
     filter result;
+    result.rounds = given.rounds;
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       const std::int64_t source = channel / (phases() * group_outputs) * group_outputs + channel % group_outputs;
       if (given.bias) copy_run(*given.bias, source, bias, channel, 1);
@@ -26223,6 +26550,53 @@ struct definition<group_normalization, Lazy> : detail::normalising<group_normali
 }  // namespace ops
 }  // namespace requant
 
+// ---- requant/ops/normalisation/stated_softmax.hpp ----
+// The form of a Softmax that states its exponentials.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// Refuses what `kernels::table_softmax` does not take.
+REQUANT_LAZY void check_softmax_table(const tensor& table, const plan_context& context) {
+  const operand& x = context.input(0);
+  const operand& y = context.output(0);
+  const std::span entries = table.values<std::int32_t>();
+  require(!context.has_input(1), "attribute 'table' does not go with a mask");
+  require(size_of(y.type) <= 2 && y.quantized->codes == code_range::of_width(8 * static_cast<int>(size_of(y.type)),
+                                                                             y.quantized->codes.is_signed()),
+          "attribute 'table' needs an output that has all the codes of 8 or 16 bits");
+  if (size_of(x.type) == 1) {
+    require(entries.size() == byte_softmax_entries && entries.front() >= (1 << 30) && std::ranges::min(entries) >= 0,
+            "attribute 'table' does not suit 8-bit codes");
+    return;
+  }
+  const auto is_point = [](std::int32_t entry) { return 0 <= entry && entry <= INT16_MAX; };
+  require(x.type == dtype::int16 && y.type == dtype::int16 && entries.size() == word_softmax_entries &&
+              std::ranges::all_of(entries.first(2 * softmax_curve_points), is_point) &&
+              code_range{-31, 63}.contains(entries.back()),
+          "attribute 'table' does not suit codes of ", x.type);
+}
+
+REQUANT_LAZY shared_function<void(const softmax_rows&)> stated_softmax(const shared_tensor& table, std::size_t length,
+                                                                       const plan_context& context) {
+  check_softmax_table(*table, context);
+  return [table, length, from = context.input(0).type, to = context.output(0).type](const softmax_rows& rows) {
+    const std::size_t count = rows.count * length;
+    visit_quantized(from, [&]<class In>(In) {
+      visit_quantized(to, [&]<class Out>(Out) {
+        kernels::table_softmax<In, Out>({static_cast<const storage_t<In>*>(rows.x), count}, length,
+                                        table->values<std::int32_t>(), {static_cast<storage_t<Out>*>(rows.y), count});
+      });
+    });
+  };
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/normalisation/softmax.hpp ----
 // Softmax and LogSoftmax along any one axis.
 
@@ -26409,6 +26783,11 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
+    if (table) {
+      return make_step(context, [&](const detail::softmax_kernels&, std::size_t length) {
+        return detail::stated_softmax(table, length, context);
+      });
+    }
     return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
       return section.softmax(length, detail::stored_encoding_of(context.input(0)),
                              detail::stored_encoding_of(context.output(0)));

@@ -11212,6 +11212,187 @@ class strided_copy : public detail::copy_plan {
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/quant/fixed_functions.hpp ----
+// The exponential and its relatives on fixed-point words, with the roundings of gemmlowp and so of TensorFlow Lite.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// value / 2^shift for a shift in [0, 62], ties away from zero.
+constexpr std::int64_t shift_right_away(std::int64_t value, int shift) noexcept {
+  return divide_rounded(value, std::int64_t{1} << shift);
+}
+
+/// For signed words of `Bits` bits. "Qn" is a word with n bits before its point; results are Q0.
+template <int Bits>
+class fixed_functions {
+ public:
+  using word = std::int64_t;
+
+  static constexpr word almost_one = (word{1} << (Bits - 1)) - 1;
+
+  /// Qm times Qn is Q(m + n). Ties go up.
+  static constexpr word times(word a, word b) noexcept { return saturated(shift_right_rounded(a * b, Bits - 1)); }
+
+  /// x * 2^shift
+  static constexpr word raised(word x, int shift) noexcept { return saturated(x * (word{1} << shift)); }
+
+  /// e^x for x <= 0 with `whole_bits` bits before its point. A polynomial covers the last quarter, and each bit of
+  /// the rest contributes a factor.
+  static constexpr word exp(word x, int whole_bits) noexcept {
+    constexpr std::array<word, 7> factors{1'672'461'947, 1'302'514'674, 790'015'084, 290'630'308,
+                                          39'332'535,    720'401,       242};  // e^-(1/4), e^-(1/2), ..., e^-16
+    if (x == 0) return almost_one;
+    const word quarter = word{1} << (Bits - 3 - whole_bits);
+    const word near_zero = (x & (quarter - 1)) - quarter;
+    word quarters = (near_zero - x) / quarter;
+    word result = exp_near_zero(raised(near_zero, whole_bits));
+    for (const word factor : factors) {
+      if (quarters % 2 != 0) result = times(result, narrowed(factor));
+      quarters /= 2;
+    }
+    return quarters == 0 ? result : 0;
+  }
+
+  /// 1 / (1 + x) for x in Q0 that is not negative.
+  static constexpr word over_one_plus(word x) noexcept { return raised(two_over_one_plus(x), 1); }
+
+  static constexpr word sigmoid(word x, int whole_bits) noexcept {
+    if (x == 0) return word{1} << (Bits - 2);
+    const word upper = over_one_plus(exp(x < 0 ? x : -x, whole_bits));
+    return x > 0 ? upper : almost_one - upper;
+  }
+
+  static constexpr word tanh(word x, int whole_bits) noexcept {
+    if (x == 0) return 0;
+    const word magnitude = raised(two_over_one_plus(exp(x < 0 ? x : -x, whole_bits + 1)) - one_in_q2, 2);
+    return x > 0 ? magnitude : -magnitude;
+  }
+
+ private:
+  static constexpr word one_in_q2 = word{1} << (Bits - 3);
+
+  static constexpr word saturated(word x) noexcept { return std::clamp(x, -almost_one - 1, almost_one); }
+
+  /// From a constant of 32 bits.
+  static constexpr word narrowed(word constant) noexcept { return shift_right_away(constant, 32 - Bits); }
+
+  /// Taylor's series about -1/8, to the fourth power, for x in [-1/4, 0).
+  static constexpr word exp_near_zero(word x) noexcept {
+    const word at_centre = narrowed(1'895'147'668);
+    const word third = narrowed(715'827'883);
+    const word step = x + (word{1} << (Bits - 4));
+    const word square = times(step, step);
+    const word higher = shift_right_away(times(square, square), 2) + times(square, step);
+    return saturated(at_centre + times(at_centre, step + shift_right_away(times(higher, third) + square, 1)));
+  }
+
+  /// In Q2, by three of Newton's steps from the line 48/17 - 32/17 d.
+  static constexpr word two_over_one_plus(word x) noexcept {
+    const word divisor = shift_right_away(x + almost_one, 1);
+    word guess = narrowed(1'515'870'810) + times(divisor, narrowed(-1'010'580'540));
+    for (int step = 0; step < 3; ++step) {
+      guess += raised(times(guess, one_in_q2 - times(divisor, guess)), 2);
+    }
+    return guess;
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/table_softmax.hpp ----
+// Softmax whose exponentials come from a table, with the bits of TensorFlow Lite's reference kernels.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+inline constexpr std::size_t byte_softmax_entries = 256;
+inline constexpr std::size_t softmax_curve_points = 513;
+inline constexpr std::size_t word_softmax_entries = 2 * softmax_curve_points + 2;
+
+/// The line through evenly spaced points that span the 16-bit numbers, at `x` or at the end that is nearest to it.
+constexpr std::int64_t on_curve(std::span<const std::int32_t> points, std::int64_t x) noexcept {
+  const auto place = static_cast<std::size_t>(qint<16>::codes.clamp(x) + 32768);
+  const std::int64_t left = points[place / 128];
+  return left + shift_right_rounded((points[place / 128 + 1] - left) * static_cast<std::int64_t>(place % 128), 7);
+}
+
+template <class In, class Out>
+constexpr void byte_table_softmax(std::span<const In> x, std::span<const std::int32_t> table,
+                                  std::span<Out> y) noexcept {
+  using math = fixed_functions<32>;
+  using limits = std::numeric_limits<Out>;
+  const In largest = *std::ranges::max_element(x);
+  const auto exponential = [&](In code) { return table[static_cast<std::size_t>(largest - code)]; };
+  std::int64_t sum = 0;  // with 19 bits after its point
+  for (const In code : x) {
+    sum += shift_right_away(exponential(code), 12);
+  }
+  const int top_bit = magnitude_bits(sum) - 1;
+  const std::int64_t leading = top_bit <= 31 ? sum << (31 - top_bit) : sum >> (top_bit - 31);
+  const std::int64_t reciprocal = math::over_one_plus(leading - (std::int64_t{1} << 31));
+  const int shift = top_bit + 12 - 8 * static_cast<int>(sizeof(Out));
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const std::int64_t share = shift_right_away(math::times(reciprocal, exponential(x[i])), shift);
+    y[i] = static_cast<Out>(std::min<std::int64_t>(share + limits::min(), limits::max()));
+  }
+}
+
+template <class In, class Out>
+constexpr void word_table_softmax(std::span<const In> x, std::span<const std::int32_t> table,
+                                  std::span<Out> y) noexcept {
+  const multiplier scale{table[word_softmax_entries - 2], table[word_softmax_entries - 1]};
+  const std::int64_t largest = *std::ranges::max_element(x);
+  std::int64_t sum = 0;  // with 15 bits after its point
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    y[i] = static_cast<Out>(on_curve(table, std::int64_t{rescale(x[i] - largest, scale, rounding::twice)} + 32767));
+    sum += y[i];
+  }
+  const int top_bit = magnitude_bits(std::max<std::int64_t>(sum, 1)) - 1;
+  const std::int64_t leading = top_bit <= 16 ? sum << (16 - top_bit) : shift_right_rounded(sum, top_bit - 16);
+  const std::int64_t reciprocal = on_curve(table.subspan(softmax_curve_points), leading - 3 * std::int64_t{32768});
+  for (Out& share : y) {
+    share = static_cast<Out>(std::min<std::int64_t>(shift_right_rounded(share * reciprocal, top_bit), 32767));
+  }
+}
+
+}  // namespace detail
+
+namespace kernels {
+
+/// Softmax of each row of `length` codes.
+///
+/// For 8-bit codes, table[d] is the exponential of a code that is d below its row's largest, in units of 2^-31. It has
+/// 256 entries, none negative, and the first is at least 2^30. The results span all the codes of `Out`.
+///
+/// For 16-bit codes, the table holds 513 points of e^x on [-10, 0] and 513 of 1 / (1 + x) on [0, 1], from 0 to 32767.
+/// Then come the mantissa and the shift that bring a difference of codes to units of 10 / 65535. The results are
+/// signed 16-bit codes, in units of 2^-15.
+template <quantized_type In, quantized_type Out>
+constexpr void table_softmax(std::span<const storage_t<In>> x, std::size_t length, std::span<const std::int32_t> table,
+                             std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(length > 0 && x.size() == y.size() && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    if constexpr (sizeof(storage_t<In>) == 1) {
+      detail::byte_table_softmax(x.subspan(first, length), table, y.subspan(first, length));
+    } else {
+      detail::word_table_softmax(x.subspan(first, length), table, y.subspan(first, length));
+    }
+  }
+}
+
+}  // namespace kernels
+}  // namespace requant
+
 // ---- requant/kernels/unpacked_convolution.hpp ----
 // A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
 
@@ -13697,7 +13878,19 @@ struct loop {
   }
 };
 
-using control_family = family<branch, loop>;
+/// Runs its body once, and keeps the states for the next run. The first run starts from the node's own inputs.
+///
+/// The node:  (first states..., captures...) -> (results...)
+/// Its body:  (states..., captures...) -> (next states..., results...)
+struct with_state {
+  static constexpr std::string_view name = "WithState";
+
+  std::int64_t states = 0;
+
+  void fields(auto& visit) { visit("states", states); }
+};
+
+using control_family = family<branch, loop, with_state>;
 
 }  // namespace requant::ops
 
@@ -14470,6 +14663,8 @@ REQUANT_LAZY tensor flipped_kernel(const tensor& weights) {
 
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <string>
 #include <string_view>
 
 namespace requant {
@@ -14488,12 +14683,14 @@ struct layer_clamp {
 
 /// The attributes of an integer layer whose output stage is not the one that its scales imply.
 struct stated_stage {
-  stated_multipliers multipliers;  ///< for each output channel
-  bool keep_sums = false;          ///< the output is the sums as they are, in 48-bit codes
+  stated_multipliers multipliers;       ///< for each output channel
+  bool keep_sums = false;               ///< the output is the sums as they are, in 48-bit codes
+  std::optional<std::string> rounds{};  ///< "ties_up" or "twice", in place of the arithmetic's rounding
 
   void fields(auto& visit) {
     multipliers.fields(visit);
     visit("keep_sums", keep_sums);
+    visit("rounding", rounds);
   }
 };
 
@@ -15050,6 +15247,13 @@ namespace ops {
 /// uniform; a row of minus infinities is NaN.
 struct softmax : detail::along_one_axis {
   static constexpr std::string_view name = "Softmax";
+
+  shared_tensor table{};  ///< if set, the quantized form is `kernels::table_softmax` with this table
+
+  void fields(auto& visit) {
+    along_one_axis::fields(visit);
+    visit("table", table);
+  }
 };
 
 /// y = x - ln(sum of e^x) along `axis`.
@@ -19304,6 +19508,122 @@ struct definition<loop, Lazy> : loop {
 }  // namespace ops
 }  // namespace requant
 
+// ---- requant/ops/control/with_state.hpp ----
+// Running a body whose states outlive a run.
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+struct planned_states {
+  std::shared_ptr<const planned_body> body;
+  std::size_t input_count = 0;
+  scratch<std::byte> body_memory{};
+  state<std::byte> has_run{};
+  std::vector<state<std::byte>> states{};
+
+  REQUANT_LAZY void operator()(const frame& run) const {
+    const std::span memory = run.get(body_memory);
+    const bool remembers = run.get(has_run).front() != std::byte{0};
+    for (std::size_t i = 0; i < input_count; ++i) {
+      copy_operand(remembers && i < states.size() ? run.get(states[i]) : run.input(i), body->input(memory, i));
+    }
+    body->run(memory, run);
+    for (std::size_t i = 0; i < body->outputs().size(); ++i) {
+      copy_operand(body->output(memory, i), i < states.size() ? run.get(states[i]) : run.output(i - states.size()));
+    }
+    run.get(has_run).front() = std::byte{1};
+  }
+};
+
+}  // namespace detail
+
+namespace ops {
+
+template <class Lazy>
+struct definition<with_state, Lazy> : with_state {
+  static constexpr trait traits = trait::stateful;
+  using signatures = forms<signature<any_type>>;
+  static constexpr quantize_rule rule = quantize_rule::custom;
+
+  void infer(shape_context& context) const {
+    const auto body = plan(context);
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      const operand& result = body->outputs()[state_count() + i];
+      context.set_output(i, result.type, result.extents);
+    }
+  }
+
+  /// A state has one quantization, wide enough for what the body reads and for what it writes.
+  void quantize(quantize_context& context) const {
+    const graph& body = detail::only_body(context);
+    detail::require(states >= 0 && state_count() <= std::min(body.inputs.size(), body.outputs.size()),
+                    "attribute 'states' does not fit the body");
+    detail::body_codes inputs(state_count());
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      if (!context.is_real_input(i)) continue;
+      const real_range before = context.range(body.values[body.inputs[i]]);
+      const real_range after = context.range(body.values[body.outputs[i]]);
+      const scheme wanted = context.activation_scheme();
+      const affine map = wanted.fit({std::min(before.min, after.min), std::max(before.max, after.max)});
+      inputs[i] = quantization{{map}, wanted.codes()};
+      context.convert_input(i, *inputs[i]);
+    }
+    detail::body_codes outputs = inputs;
+    detail::append_quantized_inputs(context, state_count(), inputs);
+    for (std::size_t i = 0; i < context.current().outputs.size(); ++i) {
+      outputs.push_back(context.is_real_output(i) ? std::optional(context.calibrated(i)) : std::nullopt);
+      if (outputs.back()) context.set_output(i, *outputs.back());
+    }
+    context.quantize_body(0, inputs, outputs);
+  }
+
+  step prepare(auto, plan_context& context) const {
+    detail::planned_states planned{.body = plan(context), .input_count = context.input_count()};
+    planned.body_memory = context.reserve<std::byte>(planned.body->memory_bytes());
+    planned.has_run = context.reserve_state<std::byte>(1);
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      detail::require_same_codes(planned.body->outputs()[i], context.input(i));
+      planned.states.push_back(context.reserve_state<std::byte>(context.input(i).bytes()));
+    }
+    for (std::size_t i = 0; i < context.output_count(); ++i) {
+      if (!context.has_output(i)) continue;
+      detail::require_same_codes(planned.body->outputs()[state_count() + i], context.output(i));
+    }
+    return planned;
+  }
+
+ private:
+  std::size_t state_count() const { return static_cast<std::size_t>(states); }
+
+  std::shared_ptr<const planned_body> plan(shape_context& context) const {
+    detail::require(states >= 0 && state_count() <= context.input_count(),
+                    "attribute 'states' does not fit the operands");
+    std::vector<operand> operands;
+    detail::append_operands(context, 0, operands);
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      operands[i].constant = nullptr;
+    }
+    auto body = context.plan_body(0, operands);
+    detail::require(body != nullptr, "a shape in its body depends on data");
+    detail::require_body_outputs(body->outputs().size(), state_count() + context.output_count());
+    for (std::size_t i = 0; i < state_count(); ++i) {
+      detail::require(detail::have_same_form(body->outputs()[i], operands[i]), "state ", i,
+                      " changes its type or its shape");
+    }
+    return body;
+  }
+};
+
+}  // namespace ops
+}  // namespace requant
+
 // ---- requant/ops/control/definitions.hpp ----
 // The definitions of the operators that family.hpp declares.
 
@@ -23384,7 +23704,8 @@ struct filter {
   shared_tensor bias;
   std::vector<std::int32_t> zero_points{};
   std::vector<multiplier> scales{};
-  filter_blocks blocks{};  ///< how the weights came about, while they are as they were read
+  filter_blocks blocks{};            ///< how the weights came about, while they are as they were read
+  std::optional<rounding> rounds{};  ///< if not the arithmetic's
 };
 
 /// Checks input 2, if it is there, against the count of output channels.
@@ -23529,6 +23850,10 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
   if (float_form<Signature>) return read_float_filter(context);
   filter result = read_integer_filter(context);
   if (!stated.multipliers.empty()) result.scales = stated.multipliers.spread(result.scales.size());
+  if (stated.rounds) {
+    require_one_of("rounding", *stated.rounds, {"ties_up", "twice"});
+    result.rounds = *stated.rounds == "twice" ? rounding::twice : rounding::ties_up;
+  }
   return result;
 }
 
@@ -23642,7 +23967,8 @@ struct packed_layer {
     require(qint<48>::codes.contains(bounds.sums), "its sums could need more than 48 bits");
 
     dense::output_format format;
-    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, layer_rules(context).rounds);
+    const rounding rounds = given.rounds.value_or(layer_rules(context).rounds);
+    if (!keeps_sums(context)) format = result_format(context.output(0), request.clamp, rounds);
     const dense_kernel kernel = section.choose(source, bounds, format);
     packed_layer packed{kernel, aligned_buffer(kernel.packed_bytes)};
     section.pack(kernel, source, given.scales, packed.memory.data());
@@ -23896,6 +24222,7 @@ struct phased_convolution {
                    {channels, axes[0].inner_kernel(), axes[1].inner_kernel(), axes[2].inner_kernel(), group_inputs});
     tensor bias(given.bias ? given.bias->type() : dtype::float32, {channels});
     filter result;
+    result.rounds = given.rounds;
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       const std::int64_t source = channel / (phases() * group_outputs) * group_outputs + channel % group_outputs;
       if (given.bias) copy_run(*given.bias, source, bias, channel, 1);
@@ -26223,6 +26550,53 @@ struct definition<group_normalization, Lazy> : detail::normalising<group_normali
 }  // namespace ops
 }  // namespace requant
 
+// ---- requant/ops/normalisation/stated_softmax.hpp ----
+// The form of a Softmax that states its exponentials.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// Refuses what `kernels::table_softmax` does not take.
+REQUANT_LAZY void check_softmax_table(const tensor& table, const plan_context& context) {
+  const operand& x = context.input(0);
+  const operand& y = context.output(0);
+  const std::span entries = table.values<std::int32_t>();
+  require(!context.has_input(1), "attribute 'table' does not go with a mask");
+  require(size_of(y.type) <= 2 && y.quantized->codes == code_range::of_width(8 * static_cast<int>(size_of(y.type)),
+                                                                             y.quantized->codes.is_signed()),
+          "attribute 'table' needs an output that has all the codes of 8 or 16 bits");
+  if (size_of(x.type) == 1) {
+    require(entries.size() == byte_softmax_entries && entries.front() >= (1 << 30) && std::ranges::min(entries) >= 0,
+            "attribute 'table' does not suit 8-bit codes");
+    return;
+  }
+  const auto is_point = [](std::int32_t entry) { return 0 <= entry && entry <= INT16_MAX; };
+  require(x.type == dtype::int16 && y.type == dtype::int16 && entries.size() == word_softmax_entries &&
+              std::ranges::all_of(entries.first(2 * softmax_curve_points), is_point) &&
+              code_range{-31, 63}.contains(entries.back()),
+          "attribute 'table' does not suit codes of ", x.type);
+}
+
+REQUANT_LAZY shared_function<void(const softmax_rows&)> stated_softmax(const shared_tensor& table, std::size_t length,
+                                                                       const plan_context& context) {
+  check_softmax_table(*table, context);
+  return [table, length, from = context.input(0).type, to = context.output(0).type](const softmax_rows& rows) {
+    const std::size_t count = rows.count * length;
+    visit_quantized(from, [&]<class In>(In) {
+      visit_quantized(to, [&]<class Out>(Out) {
+        kernels::table_softmax<In, Out>({static_cast<const storage_t<In>*>(rows.x), count}, length,
+                                        table->values<std::int32_t>(), {static_cast<storage_t<Out>*>(rows.y), count});
+      });
+    });
+  };
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/normalisation/softmax.hpp ----
 // Softmax and LogSoftmax along any one axis.
 
@@ -26409,6 +26783,11 @@ struct definition<softmax, Lazy> : detail::axis_operator<softmax> {
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
+    if (table) {
+      return make_step(context, [&](const detail::softmax_kernels&, std::size_t length) {
+        return detail::stated_softmax(table, length, context);
+      });
+    }
     return make_step(context, [&](const detail::softmax_kernels& section, std::size_t length) {
       return section.softmax(length, detail::stored_encoding_of(context.input(0)),
                              detail::stored_encoding_of(context.output(0)));
@@ -36531,6 +36910,12 @@ struct lowering_target {
   /// What the passes narrow wider codes to. `lower` refuses a model that has wider ones inside.
   int activation_bits = 16;
   int weight_bits = 16;
+
+  /// Its files have no symbolic axes, so `for_target` gives the inputs the shapes of the first sample.
+  bool needs_fixed_shapes = false;
+
+  /// Operators that it has for floats only, so `for_target` leaves them in float32.
+  std::vector<std::string> float_operators{};
 };
 
 namespace detail {
@@ -37529,6 +37914,36 @@ REQUANT_API lowering_target ethos_u_target();
 }  // namespace requant
 
 
+// ---- requant/targets/ethos_u/vela.hpp ----
+// Ethos-U as Arm's compiler Vela reaches it, from a .tflite file.
+
+namespace requant {
+
+/// LiteRT's passes. It accepts the nodes whose builtin operators Vela 5.2 puts on an Ethos-U55 or U65.
+REQUANT_API lowering_target vela_target();
+
+}  // namespace requant
+
+
+// ---- requant/targets/litert/target.hpp ----
+// LiteRT and TFLite Micro, which run .tflite files.
+
+#include <vector>
+
+namespace requant {
+
+/// It accepts what `write_tflite` can write.
+REQUANT_API lowering_target litert_target();
+
+namespace detail {
+
+/// The passes of that target which only spare the file some transposes.
+REQUANT_API std::vector<pass> channel_last_passes();
+
+}  // namespace detail
+}  // namespace requant
+
+
 // ---- requant/targets/lower.hpp ----
 // Rewriting a graph until a target accepts it, and naming the nodes that it still would not.
 
@@ -37582,6 +37997,10 @@ namespace requant {
 
 /// The targets that `lower` takes, with their default options. `operators` must outlive them.
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators = builtin_operators());
+
+/// The target that `for_target` lowers to; none for a runtime that loads ONNX. For "ethos-u" it is `vela_target`.
+REQUANT_API std::optional<lowering_target> device_called(std::string_view name,
+                                                         const registry& operators = builtin_operators());
 
 /// The runtime that one of `target_names` stands for; none for a device.
 REQUANT_API std::optional<onnx_consumer> consumer_called(std::string_view name);
@@ -37669,6 +38088,46 @@ REQUANT_API void write_onnx(const graph& model, const std::filesystem::path& pat
 // ONNX files. docs/onnx.md says what is supported.
 
 
+// ---- requant/formats/tflite/read.hpp ----
+// Reading a .tflite file. docs/tflite.md says what is supported.
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+namespace requant {
+
+/// Reads the first subgraph of a model, and those that it calls. One error lists all the operators that cannot be read.
+/// A quantized model takes and gives floats, and `strip_conversions` makes it take and give the file's integers.
+REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry& operators = builtin_operators());
+
+/// The same for a file in memory, which must be aligned to 4 bytes. The graph does not refer to it.
+REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators = builtin_operators());
+
+}  // namespace requant
+
+
+// ---- requant/formats/tflite/write.hpp ----
+// Writing a .tflite file.
+
+#include <cstddef>
+#include <filesystem>
+#include <vector>
+
+namespace requant {
+
+/// The bytes of a .tflite file, for a float model or one that was quantized with `for_target("litert")` or
+/// `for_target("ethos-u")`. The file takes and gives codes, and pictures with their channels last. A symbolic batch
+/// becomes 1. An error lists every node that LiteRT would not compute as the model does.
+REQUANT_API std::vector<std::byte> to_tflite(const graph& model, const registry& operators = builtin_operators());
+
+/// Writes those bytes, all or nothing.
+REQUANT_API void write_tflite(const graph& model, const std::filesystem::path& path,
+                              const registry& operators = builtin_operators());
+
+}  // namespace requant
+
+
 // ---- requant/model_files.hpp ----
 // Loading and saving a model in the format that its file's extension names.
 
@@ -37676,8 +38135,8 @@ REQUANT_API void write_onnx(const graph& model, const std::filesystem::path& pat
 
 namespace requant {
 
-/// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx, .rq, or
-/// .txt for Compass IR.
+/// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx, .rq,
+/// .tflite, or .txt for Compass IR.
 REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators = builtin_operators());
 
 /// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at
@@ -38269,7 +38728,8 @@ REQUANT_API quantize_result finetune(graph model, data_source& data, quantize_op
 
 // ---- requant/requant_full.hpp ----
 // The whole library: all of requant.hpp, and model and data files, passes, quantizing and evaluation. Also needs
-// protozero, Eigen and nlohmann/json. To read compressed .npz files, define REQUANT_WITH_ZLIB and link zlib.
+// protozero, flatbuffers, Eigen and nlohmann/json. To read compressed .npz files, define REQUANT_WITH_ZLIB and link
+// zlib.
 
 
 #ifdef REQUANT_WITH_DEFINITIONS
@@ -45389,7 +45849,7 @@ struct recipe {
   name_set wide_nodes{};          ///< nodes that are to work on wide numbers
   name_set tied_layers{};         ///< layers whose codes an embedding is to share
 
-  bool leaves_room_for_few = false;  ///< see `with_room_for_few_numbers`
+  bool leaves_room_for_few = false;  ///< for numbers, and signs, that few samples miss; see `with_room_for_few_numbers`
 
   // What follows from the graph's structure, by the name of a value.
   by_name<value_bounds> bounds{};
@@ -48947,7 +49407,13 @@ class activation_ranges {
     if (const auto factor = choices_.range_factors.find(edit[id].name); factor != choices_.range_factors.end()) {
       range = {range.min * factor->second, range.max * factor->second};
     }
-    if (!choices_.calibrator_of_value(edit[id].name).choose) range = by_structure(range, edit[id].name, wanted);
+    if (!choices_.calibrator_of_value(edit[id].name).choose) {
+      if (choices_.leaves_room_for_few && has_one_sign_by_chance(id, edit)) {
+        const float reach = std::max(-range.min, range.max);
+        range = {-reach, reach};
+      }
+      range = by_structure(range, edit[id].name, wanted);
+    }
     if (const node* source = edit.producer(id)) range = within_bounds(range, *source);
     // Only whether it is zero matters, however large it is: a mask, mostly.
     const auto tests_for_zero = [&](const node* reader) {
@@ -49004,6 +49470,18 @@ class activation_ranges {
       numbers.given = given->second;
     }
     return chosen_range(choices_.calibrator_of_value(name), numbers, holding(wanted, numbers.extrema));
+  }
+
+  /// Whether `id` is a product or quotient of two values that each take both signs, and did so together in every
+  /// sample.
+  REQUANT_LAZY bool has_one_sign_by_chance(value_id id, const graph_editor& edit) const {
+    const node* source = edit.producer(id);
+    if (source == nullptr || !source->is<ops::mul, ops::div>() || source->inputs[0] == source->inputs[1]) return false;
+    const auto takes_both_signs = [&](value_id subject) {
+      const value_statistics* record = find(edit[subject]);
+      return record != nullptr && record->extrema().min < 0 && record->extrema().max > 0;
+    };
+    return std::ranges::all_of(source->inputs, takes_both_signs) && !takes_both_signs(id);
   }
 
   /// Bounds that nothing suggests will be reached are taken where they cost little: a third of a bit, and half of the
@@ -51485,6 +51963,8 @@ REQUANT_LAZY attribute_map attributes_named(const node& subject, std::initialize
 inline void drop_stated_multipliers(node& subject) {
   subject.attributes.erase("mantissas");
   subject.attributes.erase("shifts");
+  subject.attributes.erase("rounding");
+  if (subject.is<ops::softmax>()) subject.attributes.erase("table");
 }
 
 REQUANT_LAZY value_id add_integers(graph_editor& edit, const node& reader, const shape& numbers) {
@@ -55954,6 +56434,5255 @@ REQUANT_API lowering_target ethos_u_target() {
 
 }  // namespace requant
 
+// ---- requant/formats/tflite/builtins.hpp ----
+// The numbers and names of the builtin operators of .tflite files.
+
+#include <cstdint>
+#include <iterator>
+#include <string_view>
+
+namespace requant::detail::tflite {
+
+/// The operators of StableHLO, from 162 on, have names only.
+enum class builtin : std::int32_t {
+  add = 0,
+  average_pool_2d = 1,
+  concatenation = 2,
+  conv_2d = 3,
+  depthwise_conv_2d = 4,
+  depth_to_space = 5,
+  dequantize = 6,
+  embedding_lookup = 7,
+  floor = 8,
+  fully_connected = 9,
+  hashtable_lookup = 10,
+  l2_normalization = 11,
+  l2_pool_2d = 12,
+  local_response_normalization = 13,
+  logistic = 14,
+  lsh_projection = 15,
+  lstm = 16,
+  max_pool_2d = 17,
+  mul = 18,
+  relu = 19,
+  relu_n1_to_1 = 20,
+  relu6 = 21,
+  reshape = 22,
+  resize_bilinear = 23,
+  rnn = 24,
+  softmax = 25,
+  space_to_depth = 26,
+  svdf = 27,
+  tanh = 28,
+  concat_embeddings = 29,
+  skip_gram = 30,
+  call = 31,
+  custom = 32,
+  embedding_lookup_sparse = 33,
+  pad = 34,
+  unidirectional_sequence_rnn = 35,
+  gather = 36,
+  batch_to_space_nd = 37,
+  space_to_batch_nd = 38,
+  transpose = 39,
+  mean = 40,
+  sub = 41,
+  div = 42,
+  squeeze = 43,
+  unidirectional_sequence_lstm = 44,
+  strided_slice = 45,
+  bidirectional_sequence_rnn = 46,
+  exp = 47,
+  topk_v2 = 48,
+  split = 49,
+  log_softmax = 50,
+  delegate = 51,
+  bidirectional_sequence_lstm = 52,
+  cast = 53,
+  prelu = 54,
+  maximum = 55,
+  arg_max = 56,
+  minimum = 57,
+  less = 58,
+  neg = 59,
+  padv2 = 60,
+  greater = 61,
+  greater_equal = 62,
+  less_equal = 63,
+  select = 64,
+  slice = 65,
+  sin = 66,
+  transpose_conv = 67,
+  sparse_to_dense = 68,
+  tile = 69,
+  expand_dims = 70,
+  equal = 71,
+  not_equal = 72,
+  log = 73,
+  sum = 74,
+  sqrt = 75,
+  rsqrt = 76,
+  shape = 77,
+  pow = 78,
+  arg_min = 79,
+  fake_quant = 80,
+  reduce_prod = 81,
+  reduce_max = 82,
+  pack = 83,
+  logical_or = 84,
+  one_hot = 85,
+  logical_and = 86,
+  logical_not = 87,
+  unpack = 88,
+  reduce_min = 89,
+  floor_div = 90,
+  reduce_any = 91,
+  square = 92,
+  zeros_like = 93,
+  fill = 94,
+  floor_mod = 95,
+  range = 96,
+  resize_nearest_neighbor = 97,
+  leaky_relu = 98,
+  squared_difference = 99,
+  mirror_pad = 100,
+  abs = 101,
+  split_v = 102,
+  unique = 103,
+  ceil = 104,
+  reverse_v2 = 105,
+  add_n = 106,
+  gather_nd = 107,
+  cos = 108,
+  where = 109,
+  rank = 110,
+  elu = 111,
+  reverse_sequence = 112,
+  matrix_diag = 113,
+  quantize = 114,
+  matrix_set_diag = 115,
+  round = 116,
+  hard_swish = 117,
+  if_else = 118,
+  while_loop = 119,
+  non_max_suppression_v4 = 120,
+  non_max_suppression_v5 = 121,
+  scatter_nd = 122,
+  select_v2 = 123,
+  densify = 124,
+  segment_sum = 125,
+  batch_matmul = 126,
+  cumsum = 128,
+  call_once = 129,
+  broadcast_to = 130,
+  rfft2d = 131,
+  conv_3d = 132,
+  imag = 133,
+  real = 134,
+  complex_abs = 135,
+  hashtable = 136,
+  hashtable_find = 137,
+  hashtable_import = 138,
+  hashtable_size = 139,
+  reduce_all = 140,
+  conv_3d_transpose = 141,
+  var_handle = 142,
+  read_variable = 143,
+  assign_variable = 144,
+  broadcast_args = 145,
+  random_standard_normal = 146,
+  bucketize = 147,
+  random_uniform = 148,
+  multinomial = 149,
+  gelu = 150,
+  dynamic_update_slice = 151,
+  relu_0_to_1 = 152,
+  unsorted_segment_prod = 153,
+  unsorted_segment_max = 154,
+  unsorted_segment_sum = 155,
+  atan2 = 156,
+  unsorted_segment_min = 157,
+  sign = 158,
+  bitcast = 159,
+  bitwise_xor = 160,
+  right_shift = 161,
+};
+
+/// As the format spells it. Empty for a number that it did not have when this was written.
+constexpr std::string_view name_of(builtin code) {
+  // clang-format off
+  constexpr std::string_view names[] = {
+      "ADD", "AVERAGE_POOL_2D", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D", "DEPTH_TO_SPACE", "DEQUANTIZE",
+      "EMBEDDING_LOOKUP", "FLOOR", "FULLY_CONNECTED", "HASHTABLE_LOOKUP", "L2_NORMALIZATION", "L2_POOL_2D",
+      "LOCAL_RESPONSE_NORMALIZATION", "LOGISTIC", "LSH_PROJECTION", "LSTM", "MAX_POOL_2D", "MUL", "RELU",
+      "RELU_N1_TO_1", "RELU6", "RESHAPE", "RESIZE_BILINEAR", "RNN", "SOFTMAX", "SPACE_TO_DEPTH", "SVDF", "TANH",
+      "CONCAT_EMBEDDINGS", "SKIP_GRAM", "CALL", "CUSTOM", "EMBEDDING_LOOKUP_SPARSE", "PAD",
+      "UNIDIRECTIONAL_SEQUENCE_RNN", "GATHER", "BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND", "TRANSPOSE", "MEAN", "SUB",
+      "DIV", "SQUEEZE", "UNIDIRECTIONAL_SEQUENCE_LSTM", "STRIDED_SLICE", "BIDIRECTIONAL_SEQUENCE_RNN", "EXP", "TOPK_V2",
+      "SPLIT", "LOG_SOFTMAX", "DELEGATE", "BIDIRECTIONAL_SEQUENCE_LSTM", "CAST", "PRELU", "MAXIMUM", "ARG_MAX",
+      "MINIMUM", "LESS", "NEG", "PADV2", "GREATER", "GREATER_EQUAL", "LESS_EQUAL", "SELECT", "SLICE", "SIN",
+      "TRANSPOSE_CONV", "SPARSE_TO_DENSE", "TILE", "EXPAND_DIMS", "EQUAL", "NOT_EQUAL", "LOG", "SUM", "SQRT", "RSQRT",
+      "SHAPE", "POW", "ARG_MIN", "FAKE_QUANT", "REDUCE_PROD", "REDUCE_MAX", "PACK", "LOGICAL_OR", "ONE_HOT",
+      "LOGICAL_AND", "LOGICAL_NOT", "UNPACK", "REDUCE_MIN", "FLOOR_DIV", "REDUCE_ANY", "SQUARE", "ZEROS_LIKE", "FILL",
+      "FLOOR_MOD", "RANGE", "RESIZE_NEAREST_NEIGHBOR", "LEAKY_RELU", "SQUARED_DIFFERENCE", "MIRROR_PAD", "ABS",
+      "SPLIT_V", "UNIQUE", "CEIL", "REVERSE_V2", "ADD_N", "GATHER_ND", "COS", "WHERE", "RANK", "ELU",
+      "REVERSE_SEQUENCE", "MATRIX_DIAG", "QUANTIZE", "MATRIX_SET_DIAG", "ROUND", "HARD_SWISH", "IF", "WHILE",
+      "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "SCATTER_ND", "SELECT_V2", "DENSIFY", "SEGMENT_SUM",
+      "BATCH_MATMUL", "PLACEHOLDER_FOR_GREATER_OP_CODES", "CUMSUM", "CALL_ONCE", "BROADCAST_TO", "RFFT2D", "CONV_3D",
+      "IMAG", "REAL", "COMPLEX_ABS", "HASHTABLE", "HASHTABLE_FIND", "HASHTABLE_IMPORT", "HASHTABLE_SIZE", "REDUCE_ALL",
+      "CONV_3D_TRANSPOSE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "BROADCAST_ARGS", "RANDOM_STANDARD_NORMAL",
+      "BUCKETIZE", "RANDOM_UNIFORM", "MULTINOMIAL", "GELU", "DYNAMIC_UPDATE_SLICE", "RELU_0_TO_1",
+      "UNSORTED_SEGMENT_PROD", "UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_SUM", "ATAN2", "UNSORTED_SEGMENT_MIN", "SIGN",
+      "BITCAST", "BITWISE_XOR", "RIGHT_SHIFT", "STABLEHLO_LOGISTIC", "STABLEHLO_ADD", "STABLEHLO_DIVIDE",
+      "STABLEHLO_MULTIPLY", "STABLEHLO_MAXIMUM", "STABLEHLO_RESHAPE", "STABLEHLO_CLAMP", "STABLEHLO_CONCATENATE",
+      "STABLEHLO_BROADCAST_IN_DIM", "STABLEHLO_CONVOLUTION", "STABLEHLO_SLICE", "STABLEHLO_CUSTOM_CALL",
+      "STABLEHLO_REDUCE", "STABLEHLO_ABS", "STABLEHLO_AND", "STABLEHLO_COSINE", "STABLEHLO_EXPONENTIAL",
+      "STABLEHLO_FLOOR", "STABLEHLO_LOG", "STABLEHLO_MINIMUM", "STABLEHLO_NEGATE", "STABLEHLO_OR", "STABLEHLO_POWER",
+      "STABLEHLO_REMAINDER", "STABLEHLO_RSQRT", "STABLEHLO_SELECT", "STABLEHLO_SUBTRACT", "STABLEHLO_TANH",
+      "STABLEHLO_SCATTER", "STABLEHLO_COMPARE", "STABLEHLO_CONVERT", "STABLEHLO_DYNAMIC_SLICE",
+      "STABLEHLO_DYNAMIC_UPDATE_SLICE", "STABLEHLO_PAD", "STABLEHLO_IOTA", "STABLEHLO_DOT_GENERAL",
+      "STABLEHLO_REDUCE_WINDOW", "STABLEHLO_SORT", "STABLEHLO_WHILE", "STABLEHLO_GATHER", "STABLEHLO_TRANSPOSE",
+      "DILATE", "STABLEHLO_RNG_BIT_GENERATOR", "REDUCE_WINDOW", "STABLEHLO_COMPOSITE", "STABLEHLO_SHIFT_LEFT",
+      "STABLEHLO_CBRT", "STABLEHLO_CASE"};
+  // clang-format on
+  const auto index = static_cast<std::uint32_t>(code);
+  return index < std::size(names) ? names[index] : std::string_view{};
+}
+
+}  // namespace requant::detail::tflite
+
+// ---- requant/formats/tflite/schema.hpp ----
+// The layout of .tflite files, for reading and writing alike: each table's fields, with their types and defaults.
+
+#include <cstdint>
+#include <string_view>
+
+namespace requant::detail::tflite {
+
+inline constexpr std::string_view file_identifier = "TFL3";
+inline constexpr std::uint32_t schema_version = 3;
+
+/// In an operator's inputs, an optional one that is left out.
+inline constexpr std::int32_t no_tensor = -1;
+
+// What a field holds, if not a number.
+struct string_ref {};
+struct table_ref {};
+template <class Element>
+struct vector_of {};
+
+template <class T>
+struct field {
+  std::uint16_t id = 0;
+  T fallback{};  ///< the value of a number that the file leaves out
+
+  /// The field's place in its table's list of offsets, by which flatbuffers knows it.
+  [[nodiscard]] constexpr std::uint16_t slot() const { return static_cast<std::uint16_t>(4 + 2 * id); }
+};
+
+enum class tensor_type : std::int8_t {
+  float32 = 0,
+  float16 = 1,
+  int32 = 2,
+  uint8 = 3,
+  int64 = 4,
+  string = 5,
+  boolean = 6,
+  int16 = 7,
+  complex64 = 8,
+  int8 = 9,
+  float64 = 10,
+  complex128 = 11,
+  uint64 = 12,
+  resource = 13,
+  variant = 14,
+  uint32 = 15,
+  uint16 = 16,
+  int4 = 17,
+  bfloat16 = 18,
+  int2 = 19,
+  uint4 = 20,
+  float8_e4m3fn = 21,
+  float8_e5m2 = 22,
+};
+
+enum class activation_kind : std::int8_t { none, relu, relu_n1_to_1, relu6, tanh, sign_bit };
+enum class padding_kind : std::int8_t { same, valid };
+enum class mirror_mode : std::int8_t { reflect, symmetric };
+
+/// Which table an operator's options are.
+enum class options_type : std::uint8_t {
+  none = 0,
+  conv_2d = 1,
+  depthwise_conv_2d = 2,
+  concat_embeddings = 3,
+  lsh_projection = 4,
+  pool_2d = 5,
+  svdf = 6,
+  rnn = 7,
+  fully_connected = 8,
+  softmax = 9,
+  concatenation = 10,
+  add = 11,
+  l2_norm = 12,
+  local_response_normalization = 13,
+  lstm = 14,
+  resize_bilinear = 15,
+  call = 16,
+  reshape = 17,
+  skip_gram = 18,
+  space_to_depth = 19,
+  embedding_lookup_sparse = 20,
+  mul = 21,
+  pad = 22,
+  gather = 23,
+  batch_to_space_nd = 24,
+  space_to_batch_nd = 25,
+  transpose = 26,
+  reducer = 27,
+  sub = 28,
+  div = 29,
+  squeeze = 30,
+  sequence_rnn = 31,
+  strided_slice = 32,
+  exp = 33,
+  top_k_v2 = 34,
+  split = 35,
+  log_softmax = 36,
+  cast = 37,
+  dequantize = 38,
+  maximum_minimum = 39,
+  arg_max = 40,
+  less = 41,
+  neg = 42,
+  pad_v2 = 43,
+  greater = 44,
+  greater_equal = 45,
+  less_equal = 46,
+  select = 47,
+  slice = 48,
+  transpose_conv = 49,
+  sparse_to_dense = 50,
+  tile = 51,
+  expand_dims = 52,
+  equal = 53,
+  not_equal = 54,
+  shape = 55,
+  pow = 56,
+  arg_min = 57,
+  fake_quant = 58,
+  pack = 59,
+  logical_or = 60,
+  one_hot = 61,
+  logical_and = 62,
+  logical_not = 63,
+  unpack = 64,
+  floor_div = 65,
+  square = 66,
+  zeros_like = 67,
+  fill = 68,
+  bidirectional_sequence_lstm = 69,
+  bidirectional_sequence_rnn = 70,
+  unidirectional_sequence_lstm = 71,
+  floor_mod = 72,
+  range = 73,
+  resize_nearest_neighbor = 74,
+  leaky_relu = 75,
+  squared_difference = 76,
+  mirror_pad = 77,
+  abs = 78,
+  split_v = 79,
+  unique = 80,
+  reverse_v2 = 81,
+  add_n = 82,
+  gather_nd = 83,
+  cos = 84,
+  where = 85,
+  rank = 86,
+  reverse_sequence = 87,
+  matrix_diag = 88,
+  quantize = 89,
+  matrix_set_diag = 90,
+  hard_swish = 91,
+  if_else = 92,
+  while_loop = 93,
+  depth_to_space = 94,
+  non_max_suppression_v4 = 95,
+  non_max_suppression_v5 = 96,
+  scatter_nd = 97,
+  select_v2 = 98,
+  densify = 99,
+  segment_sum = 100,
+  batch_matmul = 101,
+  cumsum = 102,
+  call_once = 103,
+  broadcast_to = 104,
+  rfft2d = 105,
+  conv_3d = 106,
+  hashtable = 107,
+  hashtable_find = 108,
+  hashtable_import = 109,
+  hashtable_size = 110,
+  var_handle = 111,
+  read_variable = 112,
+  assign_variable = 113,
+  random = 114,
+  bucketize = 115,
+  gelu = 116,
+  dynamic_update_slice = 117,
+  unsorted_segment_prod = 118,
+  unsorted_segment_max = 119,
+  unsorted_segment_min = 120,
+  unsorted_segment_sum = 121,
+  atan2 = 122,
+  sign = 123,
+  bitcast = 124,
+  bitwise_xor = 125,
+  right_shift = 126,
+};
+
+// ---- The tables of a model ------------------------------------------------------------------------------------------
+
+struct model_fields {
+  static constexpr field<std::uint32_t> version{0};
+  static constexpr field<vector_of<table_ref>> operator_codes{1};
+  static constexpr field<vector_of<table_ref>> subgraphs{2};
+  static constexpr field<string_ref> description{3};
+  static constexpr field<vector_of<table_ref>> buffers{4};
+  static constexpr field<vector_of<table_ref>> metadata{6};
+  static constexpr field<vector_of<table_ref>> signature_defs{7};
+};
+
+struct operator_code_fields {
+  static constexpr field<std::int8_t> deprecated_builtin_code{0};
+  static constexpr field<string_ref> custom_code{1};
+  static constexpr field<std::int32_t> version{2, 1};
+  static constexpr field<builtin> builtin_code{3};
+};
+
+struct subgraph_fields {
+  static constexpr field<vector_of<table_ref>> tensors{0};
+  static constexpr field<vector_of<std::int32_t>> inputs{1};
+  static constexpr field<vector_of<std::int32_t>> outputs{2};
+  static constexpr field<vector_of<table_ref>> operators{3};
+  static constexpr field<string_ref> name{4};
+};
+
+struct tensor_fields {
+  static constexpr field<vector_of<std::int32_t>> shape{0};
+  static constexpr field<tensor_type> type{1};
+  static constexpr field<std::uint32_t> buffer{2};
+  static constexpr field<string_ref> name{3};
+  static constexpr field<table_ref> quantization{4};
+  static constexpr field<bool> is_variable{5};
+  static constexpr field<table_ref> sparsity{6};
+  static constexpr field<vector_of<std::int32_t>> shape_signature{7};
+  static constexpr field<bool> has_rank{8};
+  static constexpr field<std::uint32_t> external_buffer{10};
+};
+
+struct quantization_fields {
+  static constexpr field<vector_of<float>> min{0};
+  static constexpr field<vector_of<float>> max{1};
+  static constexpr field<vector_of<float>> scale{2};
+  static constexpr field<vector_of<std::int64_t>> zero_point{3};
+  static constexpr field<std::uint8_t> details_type{4};
+  static constexpr field<table_ref> details{5};
+  static constexpr field<std::int32_t> quantized_dimension{6};
+};
+
+struct operator_fields {
+  static constexpr field<std::uint32_t> opcode_index{0};
+  static constexpr field<vector_of<std::int32_t>> inputs{1};
+  static constexpr field<vector_of<std::int32_t>> outputs{2};
+  static constexpr field<options_type> builtin_options_type{3};
+  static constexpr field<table_ref> builtin_options{4};
+  static constexpr field<vector_of<std::uint8_t>> custom_options{5};
+  static constexpr field<std::int8_t> custom_options_format{6};
+  static constexpr field<vector_of<std::int32_t>> intermediates{8};
+};
+
+struct buffer_fields {
+  static constexpr field<vector_of<std::uint8_t>> data{0};
+  static constexpr field<std::uint64_t> offset{1};
+  static constexpr field<std::uint64_t> size{2};
+};
+
+struct metadata_fields {
+  static constexpr field<string_ref> name{0};
+  static constexpr field<std::uint32_t> buffer{1};
+};
+
+struct signature_fields {
+  static constexpr field<vector_of<table_ref>> inputs{0};
+  static constexpr field<vector_of<table_ref>> outputs{1};
+  static constexpr field<string_ref> signature_key{2};
+  static constexpr field<std::uint32_t> subgraph_index{4};
+};
+
+struct tensor_map_fields {
+  static constexpr field<string_ref> name{0};
+  static constexpr field<std::uint32_t> tensor_index{1};
+};
+
+// ---- The options that have fields -----------------------------------------------------------------------------------
+
+struct conv_2d_options {
+  static constexpr options_type type = options_type::conv_2d;
+  static constexpr field<padding_kind> padding{0};
+  static constexpr field<std::int32_t> stride_w{1};
+  static constexpr field<std::int32_t> stride_h{2};
+  static constexpr field<activation_kind> activation{3};
+  static constexpr field<std::int32_t> dilation_w{4, 1};
+  static constexpr field<std::int32_t> dilation_h{5, 1};
+  static constexpr field<tensor_type> quantized_bias_type{6};
+};
+
+struct conv_3d_options {
+  static constexpr options_type type = options_type::conv_3d;
+  static constexpr field<padding_kind> padding{0};
+  static constexpr field<std::int32_t> stride_d{1};
+  static constexpr field<std::int32_t> stride_w{2};
+  static constexpr field<std::int32_t> stride_h{3};
+  static constexpr field<activation_kind> activation{4};
+  static constexpr field<std::int32_t> dilation_d{5, 1};
+  static constexpr field<std::int32_t> dilation_w{6, 1};
+  static constexpr field<std::int32_t> dilation_h{7, 1};
+};
+
+struct depthwise_conv_2d_options {
+  static constexpr options_type type = options_type::depthwise_conv_2d;
+  static constexpr field<padding_kind> padding{0};
+  static constexpr field<std::int32_t> stride_w{1};
+  static constexpr field<std::int32_t> stride_h{2};
+  static constexpr field<std::int32_t> depth_multiplier{3};
+  static constexpr field<activation_kind> activation{4};
+  static constexpr field<std::int32_t> dilation_w{5, 1};
+  static constexpr field<std::int32_t> dilation_h{6, 1};
+};
+
+struct transpose_conv_options {
+  static constexpr options_type type = options_type::transpose_conv;
+  static constexpr field<padding_kind> padding{0};
+  static constexpr field<std::int32_t> stride_w{1};
+  static constexpr field<std::int32_t> stride_h{2};
+  static constexpr field<activation_kind> activation{3};
+  static constexpr field<tensor_type> quantized_bias_type{4};
+};
+
+struct pool_2d_options {
+  static constexpr options_type type = options_type::pool_2d;
+  static constexpr field<padding_kind> padding{0};
+  static constexpr field<std::int32_t> stride_w{1};
+  static constexpr field<std::int32_t> stride_h{2};
+  static constexpr field<std::int32_t> filter_width{3};
+  static constexpr field<std::int32_t> filter_height{4};
+  static constexpr field<activation_kind> activation{5};
+};
+
+struct fully_connected_options {
+  static constexpr options_type type = options_type::fully_connected;
+  static constexpr field<activation_kind> activation{0};
+  static constexpr field<std::int8_t> weights_format{1};
+  static constexpr field<bool> keep_num_dims{2};
+  static constexpr field<bool> asymmetric_quantize_inputs{3};
+  static constexpr field<tensor_type> quantized_bias_type{4};
+  static constexpr field<vector_of<std::uint8_t>> quant_spec{5};
+};
+
+struct batch_matmul_options {
+  static constexpr options_type type = options_type::batch_matmul;
+  static constexpr field<bool> adj_x{0};
+  static constexpr field<bool> adj_y{1};
+  static constexpr field<bool> asymmetric_quantize_inputs{2};
+};
+
+struct svdf_options {
+  static constexpr options_type type = options_type::svdf;
+  static constexpr field<std::int32_t> rank{0};
+  static constexpr field<activation_kind> activation{1};
+  static constexpr field<bool> asymmetric_quantize_inputs{2};
+};
+
+struct unidirectional_sequence_lstm_options {
+  static constexpr options_type type = options_type::unidirectional_sequence_lstm;
+  static constexpr field<activation_kind> activation{0};
+  static constexpr field<float> cell_clip{1};
+  static constexpr field<float> proj_clip{2};
+  static constexpr field<bool> time_major{3};
+  static constexpr field<bool> asymmetric_quantize_inputs{4};
+  static constexpr field<bool> diagonal_recurrent_tensors{5};
+};
+
+struct softmax_options {
+  static constexpr options_type type = options_type::softmax;
+  static constexpr field<float> beta{0};
+};
+
+struct concatenation_options {
+  static constexpr options_type type = options_type::concatenation;
+  static constexpr field<std::int32_t> axis{0};
+  static constexpr field<activation_kind> activation{1};
+};
+
+struct add_options {
+  static constexpr options_type type = options_type::add;
+  static constexpr field<activation_kind> activation{0};
+  static constexpr field<bool> pot_scale_int16{1, true};
+};
+
+struct sub_options {
+  static constexpr options_type type = options_type::sub;
+  static constexpr field<activation_kind> activation{0};
+  static constexpr field<bool> pot_scale_int16{1, true};
+};
+
+struct mul_options {
+  static constexpr options_type type = options_type::mul;
+  static constexpr field<activation_kind> activation{0};
+};
+
+struct div_options {
+  static constexpr options_type type = options_type::div;
+  static constexpr field<activation_kind> activation{0};
+};
+
+struct l2_norm_options {
+  static constexpr options_type type = options_type::l2_norm;
+  static constexpr field<activation_kind> activation{0};
+};
+
+struct local_response_normalization_options {
+  static constexpr options_type type = options_type::local_response_normalization;
+  static constexpr field<std::int32_t> radius{0};
+  static constexpr field<float> bias{1};
+  static constexpr field<float> alpha{2};
+  static constexpr field<float> beta{3};
+};
+
+struct resize_bilinear_options {
+  static constexpr options_type type = options_type::resize_bilinear;
+  static constexpr field<bool> align_corners{2};
+  static constexpr field<bool> half_pixel_centers{3};
+};
+
+struct resize_nearest_neighbor_options {
+  static constexpr options_type type = options_type::resize_nearest_neighbor;
+  static constexpr field<bool> align_corners{0};
+  static constexpr field<bool> half_pixel_centers{1};
+};
+
+struct reshape_options {
+  static constexpr options_type type = options_type::reshape;
+  static constexpr field<vector_of<std::int32_t>> new_shape{0};
+};
+
+struct space_to_depth_options {
+  static constexpr options_type type = options_type::space_to_depth;
+  static constexpr field<std::int32_t> block_size{0};
+};
+
+struct depth_to_space_options {
+  static constexpr options_type type = options_type::depth_to_space;
+  static constexpr field<std::int32_t> block_size{0};
+};
+
+struct gather_options {
+  static constexpr options_type type = options_type::gather;
+  static constexpr field<std::int32_t> axis{0};
+  static constexpr field<std::int32_t> batch_dims{1};
+};
+
+struct reducer_options {
+  static constexpr options_type type = options_type::reducer;
+  static constexpr field<bool> keep_dims{0};
+};
+
+struct squeeze_options {
+  static constexpr options_type type = options_type::squeeze;
+  static constexpr field<vector_of<std::int32_t>> squeeze_dims{0};
+};
+
+struct split_options {
+  static constexpr options_type type = options_type::split;
+  static constexpr field<std::int32_t> num_splits{0};
+};
+
+struct split_v_options {
+  static constexpr options_type type = options_type::split_v;
+  static constexpr field<std::int32_t> num_splits{0};
+};
+
+struct strided_slice_options {
+  static constexpr options_type type = options_type::strided_slice;
+  static constexpr field<std::int32_t> begin_mask{0};
+  static constexpr field<std::int32_t> end_mask{1};
+  static constexpr field<std::int32_t> ellipsis_mask{2};
+  static constexpr field<std::int32_t> new_axis_mask{3};
+  static constexpr field<std::int32_t> shrink_axis_mask{4};
+  static constexpr field<bool> offset{5};
+};
+
+struct cast_options {
+  static constexpr options_type type = options_type::cast;
+  static constexpr field<tensor_type> in_data_type{0};
+  static constexpr field<tensor_type> out_data_type{1};
+};
+
+struct arg_max_options {
+  static constexpr options_type type = options_type::arg_max;
+  static constexpr field<tensor_type> output_type{0};
+};
+
+struct arg_min_options {
+  static constexpr options_type type = options_type::arg_min;
+  static constexpr field<tensor_type> output_type{0};
+};
+
+struct shape_options {
+  static constexpr options_type type = options_type::shape;
+  static constexpr field<tensor_type> out_type{0};
+};
+
+struct pack_options {
+  static constexpr options_type type = options_type::pack;
+  static constexpr field<std::int32_t> values_count{0};
+  static constexpr field<std::int32_t> axis{1};
+};
+
+struct unpack_options {
+  static constexpr options_type type = options_type::unpack;
+  static constexpr field<std::int32_t> num{0};
+  static constexpr field<std::int32_t> axis{1};
+};
+
+struct one_hot_options {
+  static constexpr options_type type = options_type::one_hot;
+  static constexpr field<std::int32_t> axis{0};
+};
+
+struct leaky_relu_options {
+  static constexpr options_type type = options_type::leaky_relu;
+  static constexpr field<float> alpha{0};
+};
+
+struct mirror_pad_options {
+  static constexpr options_type type = options_type::mirror_pad;
+  static constexpr field<mirror_mode> mode{0};
+};
+
+struct cumsum_options {
+  static constexpr options_type type = options_type::cumsum;
+  static constexpr field<bool> exclusive{0};
+  static constexpr field<bool> reverse{1};
+};
+
+struct gelu_options {
+  static constexpr options_type type = options_type::gelu;
+  static constexpr field<bool> approximate{0};
+};
+
+struct if_options {
+  static constexpr options_type type = options_type::if_else;
+  static constexpr field<std::int32_t> then_subgraph_index{0};
+  static constexpr field<std::int32_t> else_subgraph_index{1};
+};
+
+struct while_options {
+  static constexpr options_type type = options_type::while_loop;
+  static constexpr field<std::int32_t> cond_subgraph_index{0};
+  static constexpr field<std::int32_t> body_subgraph_index{1};
+};
+
+struct call_once_options {
+  static constexpr options_type type = options_type::call_once;
+  static constexpr field<std::int32_t> init_subgraph_index{0};
+};
+
+struct var_handle_options {
+  static constexpr options_type type = options_type::var_handle;
+  static constexpr field<string_ref> container{0};
+  static constexpr field<string_ref> shared_name{1};
+};
+
+}  // namespace requant::detail::tflite
+
+// ---- requant/formats/tflite/export/types.hpp ----
+// The element types and the codes that a written .tflite file holds.
+
+#include <cstdint>
+
+namespace requant::detail::tflite::writing {
+
+REQUANT_LAZY tensor_type file_type_of(const value& subject) {
+  switch (subject.type) {
+    case dtype::float32: return tensor_type::float32;
+    case dtype::int8: return tensor_type::int8;
+    case dtype::uint8: return tensor_type::uint8;
+    case dtype::int16: return tensor_type::int16;
+    case dtype::int32: return tensor_type::int32;
+    case dtype::int64: return tensor_type::int64;
+    case dtype::boolean: return tensor_type::boolean;
+    default: fail("'", subject.name, "' is ", subject.type);
+  }
+}
+
+/// All the codes of the type that holds a quantized value. A builtin saturates at these.
+REQUANT_LAZY code_range codes_of_type(const value& subject) {
+  return code_range::of_width(static_cast<int>(8 * size_of(subject.type)), subject.type != dtype::uint8);
+}
+
+/// The one scale and zero point of a value.
+REQUANT_LAZY affine map_of(const value& subject) {
+  if (!subject.quantized) fail("'", subject.name, "' has no scale");
+  return subject.quantized->per_tensor();
+}
+
+REQUANT_LAZY bool is_float32(const value& subject) { return !subject.quantized && subject.type == dtype::float32; }
+
+/// Whether the elements of two values mean the same.
+REQUANT_LAZY bool have_same_codes(const value& a, const value& b) {
+  if (a.type != b.type || a.quantized.has_value() != b.quantized.has_value()) return false;
+  return !a.quantized || !b.quantized || a.quantized->maps == b.quantized->maps;
+}
+
+/// Refuses a value that builtins do not compute with: all but float32, int8, and int16 without a zero point.
+REQUANT_LAZY void require_real(const value& subject) {
+  if (is_float32(subject)) return;
+  require(subject.quantized && (subject.type == dtype::int8 || subject.type == dtype::int16), "'", subject.name,
+          "' is ", subject.type, subject.quantized ? "" : " with no scale");
+  require(map_of(subject).zero_point == 0 || subject.type == dtype::int8, "the 16-bit codes of '", subject.name,
+          "' have a zero point");
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/ends.hpp ----
+// What a .tflite file takes and gives: fixed shapes, codes in place of floats, and pictures with their channels last.
+
+#include <optional>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+/// A first axis that is symbolic gets the extent 1. Tells whether there was one.
+REQUANT_LAZY bool fix_batch(graph& model) {
+  bool changed = false;
+  for (const value_id id : model.inputs) {
+    std::optional<shape>& extents = model.values[id].extents;
+    if (!extents || extents->empty() || extents->front() != dynamic_extent) continue;
+    extents->front() = 1;
+    changed = true;
+  }
+  return changed;
+}
+
+REQUANT_LAZY bool transposes_by(const node& subject, const shape& order) {
+  return subject.is<ops::transpose>() && subject.as<ops::transpose>().perm == order;
+}
+
+REQUANT_LAZY bool keeps_places(const node& subject) {
+  return subject.is<ops::cast, ops::dequantize, ops::identity, ops::quantize, ops::requantize, ops::table>();
+}
+
+/// Where nothing but conversions comes before a picture's channels are moved last, the input has them there.
+REQUANT_LAZY void take_channels_last(rewriter& edit, value_id input) {
+  const shape order{0, 2, 3, 1};
+  std::vector chain{input};
+  node* reader = edit.sole_user(input);
+  for (; reader != nullptr && keeps_places(*reader); reader = edit.sole_user(chain.back())) {
+    chain.push_back(reader->outputs[0]);
+  }
+  if (reader == nullptr || !transposes_by(*reader, order)) return;
+  for (const value_id id : chain) {
+    edit[id].extents = edit[reader->outputs[0]].extents;
+  }
+  edit.replace(*reader, ops::identity::name, {reader->inputs[0]});
+}
+
+/// The same for an output, whose channels were moved first.
+REQUANT_LAZY void give_channels_last(rewriter& edit, value_id output) {
+  const shape order{0, 3, 1, 2};
+  if (!edit.users(output).empty()) return;
+  std::vector chain{output};
+  node* writer = edit.producer(output);
+  for (; writer != nullptr && keeps_places(*writer); writer = edit.producer(chain.back())) {
+    if (edit.sole_user(writer->inputs[0]) == nullptr) return;
+    chain.push_back(writer->inputs[0]);
+  }
+  if (writer == nullptr || !transposes_by(*writer, order)) return;
+  for (const value_id id : chain) {
+    edit[id].extents = edit[writer->inputs[0]].extents;
+  }
+  edit.replace(*writer, ops::identity::name, {writer->inputs[0]});
+}
+
+/// TFLite Micro gives positions only as int32.
+REQUANT_LAZY void narrow_positions(rewriter& edit, value_id output) {
+  if (!edit.users(output).empty()) return;
+  std::vector chain{output};
+  while (const node* view = edit.producer<ops::reshape, ops::squeeze, ops::transpose>(chain.back())) {
+    if (edit.sole_user(view->inputs[0]) == nullptr) return;
+    chain.push_back(view->inputs[0]);
+  }
+  if (edit.producer<ops::arg_max, ops::arg_min>(chain.back()) == nullptr) return;
+  for (const value_id id : chain) {
+    edit[id].type = dtype::int32;
+  }
+}
+
+/// Whether a node gives plain integers the scale 1, so that they are codes.
+REQUANT_LAZY bool counts_as_codes(const node& subject, const graph& model) {
+  const value& y = model.values[subject.outputs[0]];
+  return subject.is<ops::identity>() && !model.values[subject.inputs[0]].quantized && y.quantized &&
+         y.quantized->maps == std::vector{affine{}};
+}
+
+/// The value that stands for an input in the file: its codes, if nothing else reads it.
+REQUANT_LAZY value_id stored_input(const rewriter& edit, value_id input) {
+  const node* reader = edit.sole_user(input);
+  if (reader == nullptr) return input;
+  return reader->is<ops::quantize>() || counts_as_codes(*reader, edit.model()) ? reader->outputs[0] : input;
+}
+
+REQUANT_LAZY value_id stored_output(const rewriter& edit, value_id output) {
+  const node* conversion = edit.producer<ops::dequantize>(output);
+  return conversion != nullptr ? conversion->inputs[0] : output;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/file_graph.hpp ----
+// A .tflite file before it is encoded: tensors, and the builtin operators between them.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <ranges>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+/// An index into `file_graph::tensors`.
+using tensor_id = std::int32_t;
+
+struct file_tensor : value {
+  tensor_id view_of = no_tensor;  ///< the tensor that it is a RESHAPE of
+  bool is_resource = false;       ///< the handle of a variable
+
+  const shape& dims() const { return *extents; }  // NOLINT(bugprone-unchecked-optional-access): `add` checks it
+};
+
+/// The table of an operator's options.
+struct file_options {
+  using setting = std::variant<std::int8_t, std::int32_t, float, std::string>;
+
+  options_type type = options_type::none;
+  std::vector<std::pair<std::uint16_t, setting>> fields{};  ///< by slot
+
+  template <class T>
+  file_options& set(field<T> which, const auto& number) {
+    if constexpr (std::is_same_v<T, string_ref>) {
+      fields.emplace_back(which.slot(), std::string(number));
+    } else if constexpr (sizeof(T) == 1) {
+      fields.emplace_back(which.slot(), static_cast<std::int8_t>(number));
+    } else {
+      require(std::is_same_v<T, float> || static_cast<double>(number) <= INT32_MAX, "a setting is too large");
+      fields.emplace_back(which.slot(), static_cast<T>(number));
+    }
+    return *this;
+  }
+
+  template <class T>
+  T get(field<T> which) const {
+    const auto found = std::ranges::find(fields, which.slot(), &std::pair<std::uint16_t, setting>::first);
+    if (found == fields.end()) return which.fallback;
+    return static_cast<T>(std::get<std::conditional_t<sizeof(T) == 1, std::int8_t, T>>(found->second));
+  }
+};
+
+struct file_operator {
+  builtin code{};
+  std::vector<tensor_id> inputs{};
+  std::vector<tensor_id> outputs{};  ///< none if it is there for its effect on a variable
+  file_options options{};
+};
+
+struct file_graph {
+  std::deque<file_tensor> tensors{};  ///< a deque, so that references outlive an addition
+  std::vector<file_operator> operators{};
+  std::vector<tensor_id> inputs{};
+  std::vector<tensor_id> outputs{};
+
+  const file_tensor& operator[](tensor_id id) const { return tensors[static_cast<std::size_t>(id)]; }
+  file_tensor& operator[](tensor_id id) { return tensors[static_cast<std::size_t>(id)]; }
+
+  REQUANT_LAZY tensor_id add(value added) {
+    if (added.quantized) added.type = added.quantized->storage();
+    require(added.extents && is_static(*added.extents), "the shape of '", added.name, "' is not fixed");
+    const std::size_t count = element_count(*added.extents);
+    require(count > 0 && count <= INT32_MAX, "'", added.name, "' has ", count, " elements");
+    tensors.push_back({std::move(added)});
+    return static_cast<tensor_id>(tensors.size() - 1);
+  }
+};
+
+struct file_model {
+  file_graph main{};
+  file_graph start{};  ///< gives the variables their first values, if there are any
+};
+
+/// Drops the operators and the tensors that neither an output nor a variable needs.
+REQUANT_LAZY void drop_unused(file_graph& part) {
+  std::vector<bool> is_used(part.tensors.size());
+  const auto use = [&](tensor_id id) {
+    if (id != no_tensor) is_used[static_cast<std::size_t>(id)] = true;
+  };
+  const auto is_needed = [&](tensor_id id) -> bool { return is_used[static_cast<std::size_t>(id)]; };
+  std::ranges::for_each(part.inputs, use);
+  std::ranges::for_each(part.outputs, use);
+  std::vector<file_operator> kept;
+  for (file_operator& step : std::views::reverse(part.operators)) {
+    if (!step.outputs.empty() && std::ranges::none_of(step.outputs, is_needed)) continue;
+    std::ranges::for_each(step.inputs, use);
+    std::ranges::for_each(step.outputs, use);
+    kept.push_back(std::move(step));
+  }
+  std::ranges::reverse(kept);
+
+  file_graph result{.operators = std::move(kept), .inputs = part.inputs, .outputs = part.outputs};
+  std::vector<tensor_id> new_ids;
+  for (std::size_t id = 0; id < part.tensors.size(); ++id) {
+    new_ids.push_back(static_cast<tensor_id>(result.tensors.size()));
+    if (is_used[id]) result.tensors.emplace_back(std::move(part.tensors[id])).view_of = no_tensor;
+  }
+  const auto renumber = [&](std::vector<tensor_id>& ids) {
+    for (tensor_id& id : ids) {
+      if (id != no_tensor) id = new_ids[static_cast<std::size_t>(id)];
+    }
+  };
+  renumber(result.inputs);
+  renumber(result.outputs);
+  for (file_operator& step : result.operators) {
+    renumber(step.inputs);
+    renumber(step.outputs);
+  }
+  part = std::move(result);
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/file_builder.hpp ----
+// Appending builtin operators to a file: the ones that many rules need.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+/// The options of ADD, SUB, MUL or DIV, and none for any other operator.
+REQUANT_LAZY file_options arithmetic_options(builtin code, activation_kind fused = activation_kind::none) {
+  switch (code) {
+    case builtin::add:
+      return file_options{add_options::type}
+          .set(add_options::activation, fused)
+          .set(add_options::pot_scale_int16, false);
+    case builtin::sub:
+      return file_options{sub_options::type}
+          .set(sub_options::activation, fused)
+          .set(sub_options::pot_scale_int16, false);
+    case builtin::mul: return file_options{mul_options::type}.set(mul_options::activation, fused);
+    case builtin::div: return file_options{div_options::type}.set(div_options::activation, fused);
+    default: return {};
+  }
+}
+
+/// A clamp, as an activation that an operator fuses, or else as bounds that are left to apply: codes, or floats.
+struct output_clamp {
+  activation_kind fused = activation_kind::none;
+  std::optional<double> least{};
+  std::optional<double> most{};
+
+  /// Leaves all of it to apply. Codes are also held to the range that `y` declares.
+  REQUANT_LAZY static output_clamp unfused(const value& y, layer_clamp bounds = {}) {
+    output_clamp left;
+    if (!y.quantized) {
+      if (std::isfinite(bounds.min)) left.least = bounds.min;
+      if (std::isfinite(bounds.max)) left.most = bounds.max;
+      return left;
+    }
+    const std::int64_t least = map_of(y).quantize(bounds.min, y.quantized->codes);
+    const std::int64_t most = map_of(y).quantize(bounds.max, y.quantized->codes);
+    if (least > codes_of_type(y).min) left.least = static_cast<double>(least);
+    if (most < codes_of_type(y).max) left.most = static_cast<double>(most);
+    return left;
+  }
+
+  REQUANT_LAZY static output_clamp of(const value& y, layer_clamp bounds) {
+    const output_clamp wanted = unfused(y, bounds);
+    if (!wanted.least && !wanted.most) return wanted;
+    const auto gives = [&](layer_clamp activation) {
+      const output_clamp got = y.quantized ? on_codes(y, activation) : unfused(y, activation);
+      return got.least == wanted.least && got.most == wanted.most;
+    };
+    if (gives({.min = 0})) return {activation_kind::relu};
+    if (gives({0, 6})) return {activation_kind::relu6};
+    return gives({-1, 1}) ? output_clamp{activation_kind::relu_n1_to_1} : wanted;
+  }
+
+ private:
+  /// LiteRT divides a bound by the scale in float, and rounds ties away from zero.
+  REQUANT_LAZY static output_clamp on_codes(const value& y, layer_clamp activation) {
+    const auto code = [map = map_of(y)](float bound) { return double{std::round(bound / map.scale)} + map.zero_point; };
+    output_clamp left;
+    if (code(activation.min) > static_cast<double>(codes_of_type(y).min)) left.least = code(activation.min);
+    if (code(activation.max) < static_cast<double>(codes_of_type(y).max)) left.most = code(activation.max);
+    return left;
+  }
+};
+
+/// New tensors are named after the node that they are made for.
+REQUANT_LAZY class file_builder {
+ public:
+  file_builder(file_graph& part, std::string name) : part_(part), name_(std::move(name)) {}
+
+  const file_tensor& operator[](tensor_id id) const { return part_[id]; }
+  const shape& dims(tensor_id id) const { return part_[id].dims(); }
+
+  /// A description of a new tensor with the codes of `model`.
+  value like(const value& model, shape extents) const {
+    return {name_, model.type, std::move(extents), model.quantized};
+  }
+  value like(tensor_id model, shape extents) const { return like(part_[model], std::move(extents)); }
+  value like(tensor_id model) const { return like(model, dims(model)); }
+
+  tensor_id constant(tensor contents, std::optional<quantization> quantized = {}) const {
+    const shared_tensor shared = share(std::move(contents));
+    return part_.add({name_ + ":constant", shared->type(), shared->extents(), std::move(quantized), shared});
+  }
+
+  tensor_id integers(const shape& numbers) const { return constant(converted(vector_tensor(numbers), dtype::int32)); }
+
+  /// One element with the type and the scale of `model`, as it is stored.
+  tensor_id element(double stored, const value& model) const {
+    return constant(converted(vector_tensor(std::vector{stored}), model.type), model.quantized);
+  }
+
+  tensor_id emit(builtin code, std::vector<tensor_id> inputs, value result, file_options options = {}) const {
+    const tensor_id id = part_.add(std::move(result));
+    part_.operators.push_back({code, std::move(inputs), {id}, std::move(options)});
+    return id;
+  }
+
+  tensor_id unary(builtin code, tensor_id x) const { return emit(code, {x}, like(x)); }
+
+  /// The result has the codes of `a`.
+  tensor_id binary(builtin code, tensor_id a, tensor_id b) const {
+    return emit(code, {a, b}, like(a, broadcast(dims(a), dims(b))), arithmetic_options(code));
+  }
+
+  /// The same with one stored element, which broadcasts to any rank.
+  tensor_id with_number(builtin code, tensor_id x, double stored) const {
+    const tensor_id number = constant(converted(scalar_tensor(stored), part_[x].type), part_[x].quantized);
+    return binary(code, x, number);
+  }
+
+  tensor_id clamp(tensor_id x, const output_clamp& left) const {
+    if (left.least) x = with_number(builtin::maximum, x, *left.least);
+    return left.most ? with_number(builtin::minimum, x, *left.most) : x;
+  }
+
+  /// A RESHAPE even where nothing changes.
+  tensor_id copy(tensor_id x, const shape& extents) const {
+    const tensor_id source = part_[x].view_of == no_tensor ? x : part_[x].view_of;
+    // A shape with no axes would be a constant with no elements, so there the options stand for it.
+    std::vector inputs{source};
+    if (!extents.empty()) inputs.push_back(integers(extents));
+    const tensor_id y = emit(builtin::reshape, inputs, like(x, extents),
+                             extents.empty() ? file_options{reshape_options::type} : file_options{});
+    part_[y].view_of = source;
+    return y;
+  }
+
+  /// Reads through an earlier RESHAPE.
+  tensor_id reshape(tensor_id x, const shape& extents) const {
+    const file_tensor& given = part_[x];
+    if (given.dims() == extents) return x;
+    if (given.constant) return constant(reshaped(*given.constant, extents), given.quantized);
+    return given.view_of != no_tensor && dims(given.view_of) == extents ? given.view_of : copy(x, extents);
+  }
+
+  /// A RESHAPE if no byte moves. Above four axes, neighbours that stay together are merged.
+  tensor_id transpose(tensor_id x, const shape& order) const {
+    const shape result = permuted(dims(x), order);
+    const auto [extents, moves] = fewest_axes(dims(x), order);
+    if (moves.size() <= 1) return reshape(x, result);
+    if (order.size() <= 4) return emit(builtin::transpose, {x, integers(order)}, like(x, result));
+    require(moves.size() <= 6, "it moves more than six axes");
+    const tensor_id merged = reshape(x, extents);
+    return reshape(emit(builtin::transpose, {merged, integers(moves)}, like(x, permuted(extents, moves))), result);
+  }
+
+  /// `counts` indices of each axis from `starts`, a positive stride apart.
+  tensor_id slice(tensor_id x, const shape& starts, const shape& counts, shape strides = {}) const {
+    if (counts == dims(x)) return x;
+    require(counts.size() <= 5, "it slices more than five axes");
+    strides.resize(counts.size(), 1);
+    if (std::ranges::count(strides, 1) == std::ssize(strides)) {
+      return emit(builtin::slice, {x, integers(starts), integers(counts)}, like(x, counts));
+    }
+    shape ends;
+    for (std::size_t axis = 0; axis < counts.size(); ++axis) {
+      ends.push_back(starts[axis] + (counts[axis] - 1) * strides[axis] + 1);
+    }
+    return emit(builtin::strided_slice, {x, integers(starts), integers(ends), integers(strides)}, like(x, counts),
+                {strided_slice_options::type});
+  }
+
+  tensor_id part_of(tensor_id x, std::size_t axis, std::int64_t start, std::int64_t count) const {
+    shape starts(dims(x).size());
+    shape counts = dims(x);
+    starts[axis] = start;
+    counts[axis] = count;
+    return slice(x, starts, counts);
+  }
+
+  /// TFLite Micro joins at most ten tensors at a time.
+  tensor_id concat(std::vector<tensor_id> parts, std::size_t axis) const {
+    constexpr std::ptrdiff_t most_parts = 10;
+    while (parts.size() > 1) {
+      std::vector<tensor_id> joined;
+      for (auto first = parts.begin(); first != parts.end();) {
+        const auto last = first + std::min(most_parts, parts.end() - first);
+        joined.push_back(join({first, last}, axis));
+        first = last;
+      }
+      parts = std::move(joined);
+    }
+    return parts.front();
+  }
+
+  tensor_id gather(tensor_id x, tensor_id indices, std::size_t axis) const {
+    shape extents = dims(x);
+    const auto place = extents.erase(extents.begin() + static_cast<std::ptrdiff_t>(axis));
+    extents.insert(place, dims(indices).begin(), dims(indices).end());
+    return emit(builtin::gather, {x, indices}, like(x, extents),
+                file_options{gather_options::type}.set(gather_options::axis, axis));
+  }
+
+  /// `stored` is the element to pad with, and by default the one that stands for zero.
+  tensor_id pad(tensor_id x, const shape& before, const shape& after, std::optional<double> stored = {}) const {
+    auto [amounts, result] = padding(x, before, after);
+    if (result.extents == dims(x)) return x;
+    if (!stored || *stored == (part_[x].quantized ? map_of(part_[x]).zero_point : 0)) {
+      return emit(builtin::pad, {x, amounts}, std::move(result));
+    }
+    return emit(builtin::padv2, {x, amounts, element(*stored, part_[x])}, std::move(result));
+  }
+
+  tensor_id reflect(tensor_id x, const shape& before, const shape& after) const {
+    auto [amounts, result] = padding(x, before, after);
+    return emit(builtin::mirror_pad, {x, amounts}, std::move(result),
+                file_options{mirror_pad_options::type}.set(mirror_pad_options::mode, mirror_mode::reflect));
+  }
+
+  tensor_id cast(tensor_id x, dtype type) const { return emit(builtin::cast, {x}, {name_, type, dims(x)}); }
+
+ private:
+  tensor_id join(const std::vector<tensor_id>& parts, std::size_t axis) const {
+    if (parts.size() == 1) return parts.front();
+    shape extents = dims(parts.front());
+    extents[axis] = 0;
+    for (const tensor_id id : parts) {
+      extents[axis] += dims(id)[axis];
+    }
+    return emit(builtin::concatenation, parts, like(parts.front(), extents),
+                file_options{concatenation_options::type}.set(concatenation_options::axis, axis));
+  }
+
+  std::pair<tensor_id, value> padding(tensor_id x, const shape& before, const shape& after) const {
+    require(before.size() <= 5, "it pads more than five axes");
+    shape amounts;
+    shape extents = dims(x);
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      amounts.insert(amounts.end(), {before[axis], after[axis]});
+      extents[axis] += before[axis] + after[axis];
+    }
+    return {constant(converted(tensor({std::ssize(extents), 2}, amounts), dtype::int32)), like(x, extents)};
+  }
+
+  /// The extents and the order of the same transposition without axes of extent 1, and with neighbours merged.
+  static std::pair<shape, shape> fewest_axes(shape extents, shape order) {
+    for (std::size_t i = order.size(); i-- > 0;) {
+      const std::int64_t axis = order[i];
+      const bool follows = i > 0 && order[i - 1] == axis - 1;
+      const auto extent = extents.begin() + axis;
+      if (!follows && *extent != 1) continue;
+      if (follows) *std::prev(extent) *= *extent;
+      extents.erase(extent);
+      order.erase(order.begin() + static_cast<std::ptrdiff_t>(i));
+      std::ranges::for_each(order, [&](std::int64_t& other) { other -= other > axis ? 1 : 0; });
+      i = order.size();  // axes that were apart may be neighbours now
+    }
+    return {std::move(extents), std::move(order)};
+  }
+
+  file_graph& part_;
+  std::string name_;
+};
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/node_export.hpp ----
+// What a rule of the .tflite writer sees of its node, and how it hands over the results.
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <utility>
+
+namespace requant::detail::tflite::writing {
+
+/// The tensor that holds each value that has been written.
+using tensor_ids = std::map<value_id, tensor_id>;
+
+class node_export : public export_context {
+ public:
+  REQUANT_LAZY node_export(const graph& whole, const node& subject, file_model& written, tensor_ids& ids)
+      : export_context(whole, subject), file(written), make(written.main, subject.name), ids_(ids) {}
+
+  file_model& file;
+  file_builder<> make;
+
+  /// The tensor of an input. A constant gets one when it is first read.
+  REQUANT_LAZY tensor_id in(std::size_t index) const {
+    const auto found = ids_.find(input_id(index));
+    if (found != ids_.end()) return found->second;
+    const value& given = input(index);
+    file_type_of(given);
+    require(!given.quantized || given.quantized->is_per_tensor(), "'", given.name, "' has more than one scale");
+    return ids_[input_id(index)] = file.main.add(given);
+  }
+
+  /// The same for an input that a builtin computes with.
+  REQUANT_LAZY tensor_id real_in(std::size_t index) const {
+    require_real(input(index));
+    require(input(index).type == output().type, "it mixes ", input(index).type, " and ", output().type);
+    require_real(output());
+    return in(index);
+  }
+
+  /// The same for one whose elements are handed on as they are.
+  REQUANT_LAZY tensor_id moved_in(std::size_t index) const {
+    require(have_same_codes(input(index), output()), "'", input(index).name, "' does not have the scale of its result");
+    return in(index);
+  }
+
+  REQUANT_LAZY const shape& result_shape(std::size_t index = 0) const {
+    const std::optional<shape>& extents = output(index).extents;
+    if (!extents || !is_static(*extents)) fail("the shape of its result is not fixed");
+    return *extents;
+  }
+
+  /// `id` holds the elements of an output in their order, in any shape.
+  REQUANT_LAZY void give(tensor_id id, std::size_t index = 0) const {
+    ids_[output_id(index)] = make.reshape(id, result_shape(index));
+  }
+
+ private:
+  tensor_ids& ids_;
+};
+
+using node_writer = void (*)(const node_export&);
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/arithmetic.hpp ----
+// Writing conversions, arithmetic on two operands, reductions and normalisations as builtin operators.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+// ---- Conversions ----
+
+/// The same codes under the scale of `wanted`. Runtimes take a RESHAPE to keep its scale, so a MUL changes the scale
+/// and an ADD the zero point. Neither has anything to round.
+REQUANT_LAZY tensor_id relabel(const file_builder<>& make, tensor_id x, const value& wanted) {
+  const affine from = map_of(make[x]);
+  const affine to = map_of(wanted);
+  const code_range codes = codes_of_type(wanted);
+  const auto step = [&](builtin code, std::int32_t stored, affine operand, affine result) {
+    const tensor_id number =
+        make.constant(converted(scalar_tensor(stored), wanted.type), quantization{{operand}, codes});
+    value y = make.like(x);
+    y.quantized = {{result}, codes};
+    return make.emit(code, {x, number}, y, arithmetic_options(code));
+  };
+  if (from.scale != to.scale) x = step(builtin::mul, 1, {to.scale / from.scale}, {to.scale, from.zero_point});
+  return from.zero_point == to.zero_point ? x : step(builtin::add, from.zero_point, to, to);
+}
+
+REQUANT_LAZY void write_identity(const node_export& identity) {
+  if (have_same_codes(identity.input(0), identity.output())) return identity.give(identity.in(0));
+  require(identity.input(0).quantized && identity.output().quantized, "it turns integers into codes, or back");
+  identity.give(relabel(identity.make, identity.real_in(0), identity.output()));
+}
+
+/// Whether every code of `x` stands for a number within the codes of `y`.
+REQUANT_LAZY bool fits_codes_of(const value& x, const value& y) {
+  if (!x.quantized || !y.quantized) return false;
+  const auto fits = [&](std::int64_t code) {
+    return y.quantized->codes.contains(map_of(y).quantize(map_of(x).dequantize(code), qint<32>::codes));
+  };
+  return fits(x.quantized->codes.min) && fits(x.quantized->codes.max);
+}
+
+REQUANT_LAZY void write_quantize(const node_export& conversion) {
+  const auto& make = conversion.make;
+  const value& y = conversion.output();
+  tensor_id x = conversion.in(0);
+  if (make[x].type == dtype::uint8 && y.type == dtype::int16) {  // TFLite Micro takes uint8 only to int8
+    value bytes = make.like(x);
+    bytes.quantized = {{{map_of(make[x]).scale, map_of(make[x]).zero_point + INT8_MIN}}, qint<8>::codes};
+    x = make.emit(builtin::quantize, {x}, bytes);
+  }
+  if (make[x].type != dtype::uint8 || !make[x].quantized) require_real(make[x]);
+  if (y.type != dtype::uint8) require_real(y);
+  require(y.type != dtype::uint8 || make[x].type != dtype::int16, "it turns int16 into uint8");
+  require(quantization_of(y).is_per_tensor(), "it gives more than one scale");
+  if (!have_same_codes(make[x], y)) x = make.emit(builtin::quantize, {x}, make.like(y, make.dims(x)));
+  conversion.give(fits_codes_of(conversion.input(0), y) ? x : make.clamp(x, output_clamp::unfused(y)));
+}
+
+REQUANT_LAZY void write_dequantize(const node_export& conversion) {
+  if (conversion.input(0).type != dtype::uint8) require_real(conversion.input(0));
+  require_real(conversion.output());
+  const value result = conversion.make.like(conversion.output(), conversion.result_shape());
+  conversion.give(conversion.make.emit(builtin::dequantize, {conversion.in(0)}, result));
+}
+
+REQUANT_LAZY void write_cast(const node_export& cast) {
+  const value& x = cast.input(0);
+  const value& y = cast.output();
+  require(!x.quantized && !y.quantized, "it casts codes");
+  require(!is_floating(x.type) || is_floating(y.type) || size_of(y.type) >= 4 || y.type == dtype::boolean,
+          "CAST does not saturate to ", y.type);
+  file_type_of(y);
+  cast.give(x.type == y.type ? cast.in(0) : cast.make.cast(cast.in(0), y.type));
+}
+
+// ---- Two operands ----
+
+REQUANT_LAZY void require_broadcast(const node_export& subject, std::size_t most_axes) {
+  for (std::size_t index = 0; index < subject.source.inputs.size(); ++index) {
+    require(subject.result_shape().size() <= most_axes || subject.extents(index) == subject.result_shape(),
+            "it broadcasts over more than ", most_axes, " axes");
+  }
+}
+
+REQUANT_LAZY bool is_index(const value& subject) {
+  return !subject.quantized && (subject.type == dtype::int32 || subject.type == dtype::int64);
+}
+
+/// ADD and SUB raise their operands by 20 bits, or 15 for int16. LiteRT aborts unless it can then shift the sum down.
+REQUANT_LAZY void require_room_for_sum(const node_export& subject) {
+  const double shared = 2.0 * std::max(map_of(subject.input(0)).scale, map_of(subject.input(1)).scale);
+  const double raised = subject.output().type == dtype::int16 ? 0x1p15 : 0x1p20;
+  require(shared < 0.999 * raised * map_of(subject.output()).scale,
+          "the scale of its result is too fine for its operands");
+}
+
+template <builtin Code>
+void write_clamped(const node_export& subject) {
+  const auto& make = subject.make;
+  require_broadcast(subject, 5);
+  if (Code != builtin::mul && subject.output().quantized) require_room_for_sum(subject);
+  const bool counts = is_index(subject.output());
+  const auto bounds = subject.as<layer_clamp>();
+  const output_clamp clamp =
+      counts ? output_clamp::unfused(subject.output(), bounds) : output_clamp::of(subject.output(), bounds);
+  const auto operand = [&](std::size_t index) { return counts ? subject.moved_in(index) : subject.real_in(index); };
+  const tensor_id y = make.emit(Code, {operand(0), operand(1)}, make.like(subject.output(), subject.result_shape()),
+                                arithmetic_options(Code, clamp.fused));
+  subject.give(make.clamp(y, clamp));
+}
+
+template <builtin Code>
+void write_choice(const node_export& subject) {
+  require_broadcast(subject, 4);
+  if (!is_index(subject.output())) require_real(subject.output());
+  subject.give(subject.make.binary(Code, subject.moved_in(0), subject.moved_in(1)));
+}
+
+/// The tensor of an input of an operator that has no builtin on codes with the same results.
+REQUANT_LAZY tensor_id float_in(const node_export& subject, std::size_t index) {
+  require(!subject.input(index).quantized, "it is written for floats only");
+  require_real(subject.input(index));
+  return subject.in(index);
+}
+
+template <builtin Code>
+void write_float_pair(const node_export& subject) {
+  require_broadcast(subject, 4);
+  subject.give(subject.make.binary(Code, float_in(subject, 0), float_in(subject, 1)));
+}
+
+REQUANT_LAZY void write_hypot(const node_export& subject) {
+  const auto& make = subject.make;
+  require_broadcast(subject, 5);
+  const auto square = [&](tensor_id x) { return make.binary(builtin::mul, x, x); };
+  const tensor_id sum = make.binary(builtin::add, square(float_in(subject, 0)), square(float_in(subject, 1)));
+  subject.give(make.unary(builtin::sqrt, sum));
+}
+
+REQUANT_LAZY void write_prelu(const node_export& subject) {
+  const auto& make = subject.make;
+  require_broadcast(subject, 4);
+  require(subject.input(0).type != dtype::int16, "PRELU has no form for int16");
+  const tensor_id y = make.emit(builtin::prelu, {subject.real_in(0), subject.real_in(1)},
+                                make.like(subject.output(), subject.result_shape()));
+  subject.give(make.clamp(y, output_clamp::unfused(subject.output())));
+}
+
+template <builtin Code>
+void write_test(const node_export& subject) {
+  require_broadcast(subject, 4);
+  constexpr bool is_logical =
+      Code == builtin::logical_and || Code == builtin::logical_or || Code == builtin::logical_not;
+  std::vector<tensor_id> operands;
+  for (std::size_t index = 0; index < subject.source.inputs.size(); ++index) {
+    operands.push_back(is_logical || is_index(subject.input(index)) ? subject.in(index) : float_in(subject, index));
+  }
+  subject.give(subject.make.emit(Code, operands, subject.make.like(subject.output(), subject.result_shape())));
+}
+
+REQUANT_LAZY void write_where(const node_export& subject) {
+  require_broadcast(subject, 4);
+  subject.give(subject.make.emit(builtin::select_v2, {subject.in(0), subject.moved_in(1), subject.moved_in(2)},
+                                 subject.make.like(subject.output(), subject.result_shape())));
+}
+
+// ---- Along axes ----
+
+/// The axes stay, with an extent of 1.
+REQUANT_LAZY tensor_id reduce(const file_builder<>& make, builtin code, tensor_id x, const shape& axes) {
+  shape extents = make.dims(x);
+  for (const std::int64_t axis : axes) {
+    extents[static_cast<std::size_t>(axis)] = 1;
+  }
+  if (extents == make.dims(x)) return x;
+  return make.emit(code, {x, make.integers(axes)}, make.like(x, extents),
+                   file_options{reducer_options::type}.set(reducer_options::keep_dims, true));
+}
+
+/// The axes of a Reduce operator, from the lowest up.
+REQUANT_LAZY shape reduced_axes(const export_context& subject) {
+  const std::size_t rank = subject.extents(0).size();
+  shape axes = subject.source.has_input(1) ? subject.integers(1) : shape{};
+  if (axes.empty() && !subject.as<reduction>().noop_with_empty_axes) return first_axes(rank);
+  for (std::int64_t& axis : axes) {
+    axis = static_cast<std::int64_t>(resolve_axis(axis, rank));
+  }
+  std::ranges::sort(axes);
+  return axes;
+}
+
+template <builtin Code>
+void write_reduction(const node_export& subject) {
+  constexpr bool only_picks = Code == builtin::reduce_max || Code == builtin::reduce_min;
+  require_real(subject.input(0));
+  subject.give(
+      reduce(subject.make, Code, only_picks ? subject.moved_in(0) : float_in(subject, 0), reduced_axes(subject)));
+}
+
+REQUANT_LAZY void write_sum_of_squares(const node_export& subject) {
+  const auto& make = subject.make;
+  const tensor_id x = float_in(subject, 0);
+  const tensor_id sum = reduce(make, builtin::sum, make.binary(builtin::mul, x, x), reduced_axes(subject));
+  subject.give(subject.source.is<ops::reduce_l2>() ? make.unary(builtin::sqrt, sum) : sum);
+}
+
+template <builtin Code, class Options>
+void write_position(const node_export& subject) {
+  const auto& make = subject.make;
+  const auto op = subject.as<extremum_position>();
+  require(!op.select_last_index, "it picks the last of equals");
+  require(subject.input(0).type != dtype::int16, name_of(Code), " has no form for int16");
+  require_real(subject.input(0));
+  shape extents = subject.extents(0);
+  const auto axis = static_cast<std::int64_t>(resolve_axis(op.axis, extents.size()));
+  extents.erase(extents.begin() + axis);
+  subject.give(make.emit(Code, {subject.in(0), make.integers({axis})}, make.like(subject.output(), extents),
+                         file_options{Options::type}.set(Options::output_type, file_type_of(subject.output()))));
+}
+
+/// The only codes that SOFTMAX and LOGISTIC give, which span 0 to 1.
+REQUANT_LAZY quantization probability_codes(dtype type) {
+  if (type == dtype::int16) return {{{0x1p-15F}}, qint<16>::codes};
+  return {{{0x1p-8F, INT8_MIN}}, qint<8>::codes};
+}
+
+/// Both builtins work along the last axis.
+REQUANT_LAZY void write_softmax(const node_export& subject) {
+  const auto& make = subject.make;
+  const value& y = subject.output();
+  const bool is_log = subject.source.is<ops::log_softmax>();
+  require(!subject.source.has_input(1), "it has a mask");
+  const shape order = order_moving(subject.as<along_one_axis>().axis, -1, subject.extents(0).size());
+  const tensor_id x = make.transpose(is_log ? float_in(subject, 0) : subject.real_in(0), order);
+  require(!y.quantized || y.quantized == probability_codes(y.type), "its result lacks the scale that SOFTMAX gives");
+  const tensor_id result = is_log ? make.unary(builtin::log_softmax, x)
+                                  : make.emit(builtin::softmax, {x}, make.like(y, make.dims(x)),
+                                              file_options{softmax_options::type}.set(softmax_options::beta, 1));
+  subject.give(make.transpose(result, inverse_permutation(order)));
+}
+
+/// `rows` over its deviation along `axes`, in the shape of input 0, times input 1 and plus input 2.
+REQUANT_LAZY void normalise(const node_export& subject, tensor_id rows, const shape& axes, float epsilon) {
+  const auto& make = subject.make;
+  require(!subject.source.has_output(1) && !subject.source.has_output(2), "it gives its statistics");
+  require(subject.extents(0).size() <= 5, "it has more than five axes");
+  if (!subject.source.is<ops::rms_normalization>()) {
+    rows = make.binary(builtin::sub, rows, reduce(make, builtin::mean, rows, axes));
+  }
+  const tensor_id variance = reduce(make, builtin::mean, make.binary(builtin::mul, rows, rows), axes);
+  const tensor_id factor = make.unary(builtin::rsqrt, make.with_number(builtin::add, variance, epsilon));
+  tensor_id y = make.reshape(make.binary(builtin::mul, rows, factor), subject.extents(0));
+  if (subject.source.has_input(1)) y = make.binary(builtin::mul, y, float_in(subject, 1));
+  subject.give(subject.source.has_input(2) ? make.binary(builtin::add, y, float_in(subject, 2)) : y);
+}
+
+REQUANT_LAZY void write_row_normalisation(const node_export& subject) {
+  const auto op = subject.as<normalised_rows>();
+  shape axes = first_axes(subject.extents(0).size());
+  axes.erase(axes.begin(), axes.begin() + static_cast<std::ptrdiff_t>(resolve_axis(op.axis, axes.size())));
+  normalise(subject, float_in(subject, 0), axes, op.epsilon);
+}
+
+REQUANT_LAZY void write_group_normalisation(const node_export& subject) {
+  const auto op = subject.as<ops::group_normalization>();
+  const shape& x = subject.extents(0);
+  const auto pixels = static_cast<std::int64_t>(element_count(x)) / x.front() / x.back();
+  const shape grouped{x.front(), pixels, op.num_groups, x.back() / op.num_groups};
+  normalise(subject, subject.make.reshape(float_in(subject, 0), grouped), {1, 3}, op.epsilon);
+}
+
+REQUANT_LAZY rule_table<node_writer> arithmetic_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {ops::identity::name, write_identity<>},
+      {each_of<ops::quantize, ops::requantize>, write_quantize<>},
+      {ops::dequantize::name, write_dequantize<>},
+      {ops::cast::name, write_cast<>},
+      {ops::add::name, write_clamped<builtin::add>},
+      {ops::sub::name, write_clamped<builtin::sub>},
+      {ops::mul::name, write_clamped<builtin::mul>},
+      {ops::max::name, write_choice<builtin::maximum>},
+      {ops::min::name, write_choice<builtin::minimum>},
+      {ops::div::name, write_float_pair<builtin::div>},
+      {ops::pow::name, write_float_pair<builtin::pow>},
+      {ops::hypot::name, write_hypot<>},
+      {ops::prelu::name, write_prelu<>},
+      {ops::equal::name, write_test<builtin::equal>},
+      {ops::less::name, write_test<builtin::less>},
+      {ops::less_or_equal::name, write_test<builtin::less_equal>},
+      {ops::greater::name, write_test<builtin::greater>},
+      {ops::greater_or_equal::name, write_test<builtin::greater_equal>},
+      {ops::logical_and::name, write_test<builtin::logical_and>},
+      {ops::logical_or::name, write_test<builtin::logical_or>},
+      {ops::logical_not::name, write_test<builtin::logical_not>},
+      {ops::where::name, write_where<>},
+      {ops::reduce_sum::name, write_reduction<builtin::sum>},
+      {ops::reduce_mean::name, write_reduction<builtin::mean>},
+      {ops::reduce_prod::name, write_reduction<builtin::reduce_prod>},
+      {ops::reduce_max::name, write_reduction<builtin::reduce_max>},
+      {ops::reduce_min::name, write_reduction<builtin::reduce_min>},
+      {each_of<ops::reduce_l2, ops::reduce_sum_square>, write_sum_of_squares<>},
+      {ops::arg_max::name, write_position<builtin::arg_max, arg_max_options>},
+      {ops::arg_min::name, write_position<builtin::arg_min, arg_min_options>},
+      {each_of<ops::softmax, ops::log_softmax>, write_softmax<>},
+      {each_of<ops::layer_normalization, ops::rms_normalization>, write_row_normalisation<>},
+      {ops::group_normalization::name, write_group_normalisation<>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/settled_builder.hpp ----
+// Appends nodes and works out their results at once, so that a rule knows every type and shape.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// What the builders of one model share.
+struct building {
+  const registry& operators;
+  std::size_t nodes = 0;
+};
+
+class settled_builder {
+ public:
+  settled_builder(graph& target, building& shared, std::string name)
+      : model(target), make(target, std::move(name)), shared_(shared), settled_(target.nodes.size()) {}
+
+  graph& model;
+  node_builder make;  ///< for constants, and for nodes that `settled` then goes through
+
+  /// A builder for a body of the node that this one is making.
+  settled_builder inside(graph& body) const { return {body, shared_, make.name()}; }
+
+  const value& operator[](value_id id) const { return model.values[id]; }
+  REQUANT_LAZY const shape& extents(value_id id) const { return model.values[id].extents.value(); }
+
+  /// Adds a node whose result has these codes, or is plain.
+  REQUANT_LAZY value_id operator()(std::string_view op, std::vector<value_id> operands, attribute_map attributes = {},
+                                   std::optional<quantization> codes = {}) {
+    const value_id result = make(op, std::move(operands), std::move(attributes));
+    model.values[result].quantized = std::move(codes);
+    return settled(result);
+  }
+
+  /// Adds a node whose result has the codes of its first operand.
+  REQUANT_LAZY value_id move(std::string_view op, const std::vector<value_id>& operands,
+                             attribute_map attributes = {}) {
+    return (*this)(op, operands, std::move(attributes), model.values[operands.at(0)].quantized);
+  }
+
+  /// Adds a node with a result for each of `codes`.
+  REQUANT_LAZY std::vector<value_id> several(node added, const std::vector<std::optional<quantization>>& codes) {
+    const std::vector<value_id> results = make.with_bodies(std::move(added), codes.size());
+    for (std::size_t i = 0; i < codes.size(); ++i) {
+      model.values[results[i]].quantized = codes[i];
+    }
+    settled(no_value);
+    return results;
+  }
+
+  /// Settles the nodes that were added through `make`.
+  REQUANT_LAZY value_id settled(value_id result) {
+    for (; settled_ < model.nodes.size(); ++settled_) {
+      require_node_count(++shared_.nodes);
+      require(settle(model, model.nodes[settled_], shared_.operators), "shapes that depend on data are not supported");
+    }
+    return result;
+  }
+
+  /// Leaves those nodes as they are: because they are settled, or because the caller notes their results.
+  void skip_added_nodes() { settled_ = model.nodes.size(); }
+
+  REQUANT_LAZY value_id reshape(value_id x, const shape& wanted) {
+    return wanted == extents(x) ? x : move(ops::reshape::name, {x, make.integers(wanted)}, {{"allowzero", 1}});
+  }
+
+  REQUANT_LAZY value_id transpose(value_id x, const shape& order) {
+    return order == first_axes(extents(x).size()) ? x : move(ops::transpose::name, {x}, {{"perm", order}});
+  }
+
+  REQUANT_LAZY value_id cast(value_id x, dtype type) {
+    return model.values[x].type == type ? x : settled(make.cast(x, type));
+  }
+
+  /// The same stored numbers, as other codes or as plain integers.
+  REQUANT_LAZY value_id relabel(value_id x, const std::optional<quantization>& codes) {
+    if (model.values[x].quantized == codes) return x;
+    require(!codes || codes->storage() == model.values[x].type, "expected codes of ",
+            codes ? codes->storage() : dtype{}, " but found ", model.values[x].type);
+    return (*this)(ops::identity::name, {x}, {}, codes);
+  }
+
+  /// Codes as float32. Anything else stays as it is.
+  REQUANT_LAZY value_id reals(value_id x) {
+    return model.values[x].quantized ? (*this)(ops::dequantize::name, {x}) : x;
+  }
+
+  /// An input of a body, of the type, shape and codes of `like`.
+  REQUANT_LAZY value_id input_like(const value& like) {
+    return model.inputs.emplace_back(model.add_value({like.name, like.type, like.extents, like.quantized}));
+  }
+
+ private:
+  building& shared_;
+  std::size_t settled_;
+};
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/integer_steps.hpp ----
+// Arithmetic on codes that no operator has, spelt out in plain int64.
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+REQUANT_LAZY multiplier multiplier_for(double ratio) {
+  require(std::isfinite(ratio), "its scales are too far apart");
+  return arithmetic::tflite::from_ratio(ratio);
+}
+
+/// The codes less their zero point.
+REQUANT_LAZY value_id steps_of(settled_builder& add, value_id codes) {
+  const std::int32_t zero_point = add[codes].quantized.value().per_tensor().zero_point;
+  const value_id numbers = add.cast(add.relabel(codes, std::nullopt), dtype::int64);
+  return zero_point == 0 ? numbers : add(ops::sub::name, {numbers, add.make.integer(zero_point)});
+}
+
+REQUANT_LAZY value_id held_within(settled_builder& add, value_id x, code_range kept) {
+  return add(ops::min::name, {add(ops::max::name, {x, add.make.integer(kept.min)}), add.make.integer(kept.max)});
+}
+
+REQUANT_LAZY value_id codes_from(settled_builder& add, value_id steps, const quantization& wanted) {
+  const value_id codes = add(ops::add::name, {steps, add.make.integer(wanted.per_tensor().zero_point)});
+  return add.relabel(add.cast(held_within(add, codes, wanted.codes), wanted.storage()), wanted);
+}
+
+/// (x + nudge) >> shift, with one nudge for negative numbers and another for the rest.
+REQUANT_LAZY value_id nudged_down(settled_builder& add, value_id x, const shape& if_negative, const shape& otherwise,
+                                  const shape& shifts) {
+  const auto list = [&](const shape& numbers) {
+    return numbers.size() == 1 ? add.make.integer(numbers.front()) : add.make.integers(numbers);
+  };
+  const value_id is_negative = add(ops::less::name, {x, add.make.integer(0)});
+  const value_id nudge = add(ops::where::name, {is_negative, list(if_negative), list(otherwise)});
+  return add(ops::bit_shift::name, {add(ops::add::name, {x, nudge}), list(shifts)},
+             {{"direction", std::string("RIGHT")}});
+}
+
+/// x / 2^shift, ties away from zero.
+REQUANT_LAZY value_id shifted_down(settled_builder& add, value_id x, int shift) {
+  require(0 <= shift && shift <= 31, "its scales are too far apart");
+  if (shift == 0) return x;
+  const std::int64_t half = std::int64_t{1} << (shift - 1);
+  return nudged_down(add, x, {half - 1}, {half}, {shift});
+}
+
+/// x * scale with `rounding::twice`. There is one scale, or one for each index of the last axis.
+REQUANT_LAZY value_id rescaled(settled_builder& add, value_id x, const std::vector<multiplier>& scales) {
+  shape mantissas;
+  shape shifts;
+  shape if_negative;
+  shape otherwise;
+  for (const multiplier& scale : scales) {
+    require(scale.shift >= 1, "its scales are too far apart");
+    const std::int64_t half = std::int64_t{1} << (scale.shift - 1);
+    const std::int64_t first_half = scale.shift > 31 ? 1 << 30 : 0;
+    mantissas.push_back(scale.mantissa);
+    shifts.push_back(scale.shift);
+    if_negative.push_back(half - first_half);
+    otherwise.push_back(half + first_half);
+  }
+  const value_id factors = scales.size() == 1 ? add.make.integer(mantissas.front()) : add.make.integers(mantissas);
+  return nudged_down(add, add(ops::mul::name, {x, factors}), if_negative, otherwise, shifts);
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/code_functions.hpp ----
+// The functions that LiteRT's reference kernels apply to single codes. Floats are as wide as there.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// Its results are clamped to the output's codes afterwards.
+using code_function = std::function<std::int64_t(std::int64_t)>;
+
+/// Ties go away from zero. It saturates, and NaN gives 0.
+REQUANT_LAZY std::int64_t nearest(double number) { return qint<32>::codes.clamp(round_half_even(std::round(number))); }
+
+REQUANT_LAZY std::int64_t times(std::int64_t number, multiplier scale) {
+  return rescale(number, scale, rounding::twice);
+}
+
+/// 513 points that span the 16-bit codes. Each is moved by half of the error that the line to the next would have.
+template <class Real>
+std::vector<std::int32_t> curve_of(function_ref<Real(Real)> function, Real input_scale, std::int32_t input_zero,
+                                   Real output_scale) {
+  const Real lowest = input_scale * static_cast<Real>(INT16_MIN - input_zero);
+  const Real highest = input_scale * static_cast<Real>(INT16_MAX - input_zero);
+  const Real step = (highest - lowest) / (softmax_curve_points - 1);
+  const Real steps_in_one = 65536 / (output_scale * INT16_MAX - output_scale * INT16_MIN);
+  const auto at = [&](Real x) { return function(x) * steps_in_one; };
+  std::vector<std::int32_t> points;
+  for (std::size_t i = 0; i + 1 < softmax_curve_points; ++i) {
+    const Real left = lowest + static_cast<Real>(i) * step;
+    const Real here = std::round(at(left));
+    const Real on_line = std::round((at(lowest + static_cast<Real>(i + 1) * step) + here) / 2);
+    const Real excess = on_line - std::round(at(left + step / 2));
+    points.push_back(saturate<qint<16>>(nearest(here - std::round(excess / 2))));
+  }
+  points.push_back(saturate<qint<16>>(nearest(at(highest))));
+  return points;
+}
+
+/// Any function: rounded at each 8-bit code, or interpolated between 16-bit ones.
+REQUANT_LAZY code_function sampled(const std::function<float(float)>& function, const encoding& x, const encoding& y) {
+  if (x.codes.bits() > 8) {
+    require(x.codes == qint<16>::codes && y.map.zero_point == 0, "16-bit codes must be signed, with a zero point of 0");
+    return [points = curve_of<float>(function, x.map.scale, x.map.zero_point, y.map.scale)](std::int64_t code) {
+      return on_curve(points, code);
+    };
+  }
+  return [=](std::int64_t code) {
+    const float real = x.map.scale * static_cast<float>(code - x.map.zero_point);
+    return nearest(function(real) * (1 / y.map.scale)) + y.map.zero_point;
+  };
+}
+
+/// x from zero up, and slope * x below.
+REQUANT_LAZY code_function two_slopes(const encoding& x, const encoding& y, float slope) {
+  const multiplier above = multiplier_for(double{x.map.scale} / y.map.scale);
+  const multiplier below = multiplier_for(double{x.map.scale} * slope / y.map.scale);
+  return [=](std::int64_t code) {
+    const std::int64_t steps = code - x.map.zero_point;
+    return times(steps, steps >= 0 ? above : below) + y.map.zero_point;
+  };
+}
+
+/// The sigmoid at 0, 1/24, 2/24 and so on, in units of 2^-16. LiteRT's is one above the nearest at some places.
+REQUANT_LAZY std::vector<std::int64_t> sigmoid_points() {
+  constexpr auto raised = std::to_array<std::uint8_t>({4,  8,  12, 14, 15, 16, 17, 19, 20,  21,  22,  25,  27,  28, 29,
+                                                       30, 31, 33, 34, 35, 37, 39, 40, 41,  43,  44,  45,  46,  49, 50,
+                                                       54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255});
+  std::vector<std::int64_t> points(256);
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    points[i] = nearest(65536 / (1 + std::exp(static_cast<double>(i) / -24))) + std::ranges::count(raised, i);
+  }
+  return points;
+}
+
+/// The sigmoid or tanh of 16-bit codes, in units of 2^-15. Both are read from the sigmoid's points.
+REQUANT_LAZY code_function word_sigmoid(const encoding& x, const encoding& y, bool is_tanh) {
+  require(x.codes == qint<16>::codes && x.map.zero_point == 0 && y.map.zero_point == 0 &&
+              std::abs(std::log2(y.map.scale) + 15) < 1e-3,
+          "its 16-bit codes must have zero points of 0, and its result a scale of 2^-15");
+  const auto is_near = [&](int exponent) { return std::abs(std::log2(double{x.map.scale}) - exponent) < 1e-3; };
+  double factor = x.map.scale * 4096.0 * 3;
+  if (is_near(-12) || (is_tanh && is_near(-11))) factor = is_near(-12) ? 3 : 6;
+  int shift = 0;
+  for (; factor <= 32767.0 / 2 && shift <= 30; ++shift) {
+    factor *= 2;
+  }
+  const int fraction_bits = is_tanh ? 8 : 9;
+  return [=, points = sigmoid_points(), whole = nearest(std::floor(factor))](std::int64_t code) {
+    const std::int64_t place = shift_right_rounded(code * whole, shift);
+    const auto index = static_cast<std::size_t>(std::abs(place) >> fraction_bits);
+    std::int64_t upper = is_tanh ? 0xFFFF << 8 : 0x7FFF << 10;
+    if (index + 1 < points.size()) {
+      const std::int64_t fraction = std::abs(place) % (1 << fraction_bits);
+      upper = (points[index] << fraction_bits) + fraction * (points[index + 1] - points[index]);
+    }
+    if (!is_tanh) return shift_right_rounded(place >= 0 ? upper : (1 << 25) - upper - 1, 10);
+    return shift_right_rounded(place >= 0 ? upper - (1 << 23) : (1 << 23) - upper - 1, 8);
+  };
+}
+
+/// x * clamp(x / 6 + 1 / 2, 0, 1) for 8-bit codes, in 16-bit words.
+REQUANT_LAZY code_function byte_hard_swish(const encoding& x, const encoding& y) {
+  using math = fixed_functions<16>;
+  const float fine_scale = x.map.scale / 128;
+  const multiplier to_output = multiplier_for(fine_scale / y.map.scale);
+  const multiplier to_gate = multiplier_for(fine_scale / (3.0F / 32768));
+  require(x.codes.bits() <= 8 && to_output.shift >= 31, "it needs 8-bit codes, of scales that are not far apart");
+  return [=](std::int64_t code) {
+    const std::int64_t fine = (code - x.map.zero_point) * 128;
+    const int exponent = std::min(31 - to_gate.shift, 31);
+    std::int64_t gate =
+        math::times(math::raised(fine, std::max(exponent - 1, 0)), reduced_multiplier(to_gate).mantissa);
+    gate = exponent > 0 ? math::raised(gate, 1) : shift_right_away(gate, -exponent);
+    const std::int64_t product = (gate + 32768) / 2 * math::times(fine, reduced_multiplier(to_output).mantissa) / 32768;
+    return shift_right_away(product, to_output.shift - 31) + y.map.zero_point;
+  };
+}
+
+/// 2^20 / sqrt(steps) for a positive number of up to 8 bits, by five of Newton's steps in Q3.
+REQUANT_LAZY std::int64_t inverse_root(std::int64_t steps) {
+  using math = fixed_functions<32>;
+  if (steps == 1) return 1 << 20;
+  const int pairs = (31 - magnitude_bits(steps)) / 2 - 1;
+  const std::int64_t half = shift_right_away((steps << (2 * pairs)) / 2, 1);
+  std::int64_t root = 1 << 28;
+  for (int step = 0; step < 5; ++step) {
+    const std::int64_t cube = math::raised(math::times(math::times(root, root), root), 6);
+    root = math::raised(math::times(3 << 27, root) - math::times(half, cube), 3);
+  }
+  constexpr std::int64_t root_of_half = 1'518'500'250;
+  const std::int64_t mantissa = math::times(root, root_of_half) << std::max(pairs - 11, 0);
+  return times(1, {saturate<qint<32>>(mantissa), 11 + std::max(11 - pairs, 0)});
+}
+
+/// LiteRT stops at a negative number. Here it gives what zero does, the highest code.
+REQUANT_LAZY code_function byte_rsqrt(const encoding& x, const encoding& y) {
+  multiplier scale = multiplier_for(1.0 / (std::sqrt(x.map.scale) * y.map.scale));
+  scale.shift += 20;
+  return [=](std::int64_t code) {
+    return code <= x.map.zero_point ? y.codes.max
+                                    : times(inverse_root(code - x.map.zero_point), scale) + y.map.zero_point;
+  };
+}
+
+/// What `kernels::table_softmax` takes for codes of this width. `step` is beta times their scale.
+REQUANT_LAZY std::vector<std::int32_t> softmax_table(int bits, double step) {
+  std::vector<std::int32_t> entries;
+  if (bits <= 8) {
+    const multiplier scale = multiplier_for(std::min<double>(step * (1 << 26), INT32_MAX));
+    require(scale.shift <= 31 && scale.mantissa > 0, "its input's scale is too small");
+    const std::int64_t farthest = (std::int64_t{31} << 26) >> (31 - scale.shift);
+    entries.resize(byte_softmax_entries);
+    for (std::int64_t distance = 0; distance < std::ssize(entries) && distance <= farthest; ++distance) {
+      entries[distance] = static_cast<std::int32_t>(fixed_functions<32>::exp(times(-distance, scale), 5));
+    }
+    return entries;
+  }
+  const auto exponential = [](double x) { return std::exp(x); };
+  const auto reciprocal = [](double x) { return 1 / (1 + x); };
+  entries = curve_of<double>(exponential, 10.0 / 65535, INT16_MAX, 2.0 / 65535);
+  std::ranges::copy(curve_of<double>(reciprocal, 1.0 / 65535, INT16_MIN, 2.0 / 65535), std::back_inserter(entries));
+  const multiplier scale = multiplier_for(step / (10.0 / 65535));
+  entries.insert(entries.end(), {scale.mantissa, scale.shift});
+  return entries;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/export/builtin_tables.hpp ----
+// The builtin functions of one number that a Table may stand for, and what they give for each code.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+
+namespace requant::detail::tflite::writing {
+
+struct builtin_function {
+  builtin code{};
+  float alpha = 0;  ///< of LEAKY_RELU
+
+  REQUANT_LAZY float operator()(float x) const {
+    switch (code) {
+      case builtin::logistic: return 1 / (1 + std::exp(-x));
+      case builtin::tanh: return std::tanh(x);
+      case builtin::hard_swish: return x * std::clamp(x + 3, 0.0F, 6.0F) / 6;
+      case builtin::leaky_relu: return x < 0 ? alpha * x : x;
+      case builtin::elu: return x < 0 ? std::expm1(x) : x;
+      case builtin::gelu: return 0.5F * x * std::erfc(x * -std::sqrt(0.5F));
+      default: return std::exp(x);
+    }
+  }
+
+  /// The codes that it gives, where `wanted` are asked for. LOGISTIC and TANH have scales of their own.
+  REQUANT_LAZY quantization codes_for(const value& wanted) const {
+    if (!is_sigmoid()) return {{map_of(wanted)}, codes_of_type(wanted)};
+    if (code == builtin::tanh && wanted.type == dtype::int8) return {{{0x1p-7F}}, qint<8>::codes};
+    return probability_codes(wanted.type);
+  }
+
+  /// What the reference kernel gives for each code of `x`, from the lowest up. None if it does not take these codes.
+  REQUANT_LAZY std::optional<tensor> entries(const value& x, const quantization& y) const {
+    if (!x.quantized || x.quantized->codes != y.codes) return std::nullopt;
+    const reading::code_function kernel = kernel_for({map_of(x), y.codes}, {y.per_tensor(), y.codes});
+    if (!kernel) return std::nullopt;
+    shape results;
+    for (std::int64_t stored = y.codes.min; stored <= y.codes.max; ++stored) {
+      results.push_back(y.codes.clamp(kernel(stored)));
+    }
+    return converted(vector_tensor(results), y.storage());
+  }
+
+ private:
+  bool is_sigmoid() const noexcept { return code == builtin::logistic || code == builtin::tanh; }
+
+  REQUANT_LAZY reading::code_function kernel_for(const encoding& x, const encoding& y) const {
+    if (code == builtin::leaky_relu) return reading::two_slopes(x, y, alpha);
+    if (x.codes == qint<16>::codes && x.map.zero_point == 0 && is_sigmoid()) {
+      // Its factor for the input has 15 bits, and no shift to the left.
+      return x.map.scale * 4096 * 3 < INT16_MAX ? reading::word_sigmoid(x, y, code == builtin::tanh) : nullptr;
+    }
+    if (x.codes != qint<8>::codes) return nullptr;
+    if (code != builtin::hard_swish)
+      return reading::sampled([function = *this](float at) { return function(at); }, x, y);
+    return x.map.scale / 128 < y.map.scale ? reading::byte_hard_swish(x, y) : nullptr;
+  }
+};
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/functions.hpp ----
+// Writing functions of one number: of floats as builtin operators, and of codes from their tables.
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+// ---- Floats ----
+
+template <builtin Code>
+void write_function(const node_export& subject) {
+  subject.give(subject.make.unary(Code, float_in(subject, 0)));
+}
+
+REQUANT_LAZY void write_clip(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  const output_clamp clamp = output_clamp::of(subject.output(), subject.as<layer_clamp>());
+  if (clamp.fused == activation_kind::relu) return subject.give(subject.make.unary(builtin::relu, x));
+  if (clamp.fused == activation_kind::relu6) return subject.give(subject.make.unary(builtin::relu6, x));
+  subject.give(subject.make.clamp(x, output_clamp::unfused(subject.output(), subject.as<layer_clamp>())));
+}
+
+REQUANT_LAZY file_options options_of(const builtin_function& function) {
+  if (function.code != builtin::leaky_relu) return {};
+  return file_options{leaky_relu_options::type}.set(leaky_relu_options::alpha, function.alpha);
+}
+
+REQUANT_LAZY void write_leaky_relu(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  const builtin_function function{builtin::leaky_relu, subject.as<ops::leaky_relu>().alpha};
+  subject.give(subject.make.emit(function.code, {x}, subject.make.like(x), options_of(function)));
+}
+
+REQUANT_LAZY void write_gelu(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  const bool approximates = subject.as<ops::gelu>().approximate != "none";
+  subject.give(subject.make.emit(builtin::gelu, {x}, subject.make.like(x),
+                                 file_options{gelu_options::type}.set(gelu_options::approximate, approximates)));
+}
+
+REQUANT_LAZY void write_elu(const node_export& subject) {
+  require(subject.as<ops::elu>().alpha == 1, "its alpha is not 1");
+  write_function<builtin::elu>(subject);
+}
+
+REQUANT_LAZY void write_hard_sigmoid(const node_export& subject) {
+  const auto& make = subject.make;
+  const auto op = subject.as<ops::hard_sigmoid>();
+  const tensor_id scaled = make.with_number(builtin::mul, float_in(subject, 0), op.alpha);
+  subject.give(make.clamp(make.with_number(builtin::add, scaled, op.beta), {.least = 0, .most = 1}));
+}
+
+REQUANT_LAZY void write_swish(const node_export& subject) {
+  const auto& make = subject.make;
+  const tensor_id x = float_in(subject, 0);
+  const float alpha = subject.as<ops::swish>().alpha;
+  const tensor_id gate = make.unary(builtin::logistic, alpha == 1 ? x : make.with_number(builtin::mul, x, alpha));
+  subject.give(make.binary(builtin::mul, x, gate));
+}
+
+REQUANT_LAZY void write_reciprocal(const node_export& subject) {
+  const tensor_id x = float_in(subject, 0);
+  subject.give(subject.make.binary(builtin::div, subject.make.constant(scalar_tensor(1.0F)), x));
+}
+
+// ---- Codes ----
+
+/// The builtins that a Table may stand for. TFLite Micro has the last three for floats only, so they are for Ethos-U,
+/// which has no GATHER.
+REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arithmetic_kind arithmetic) {
+  std::vector<builtin_function> all{{builtin::logistic}, {builtin::tanh}, {builtin::hard_swish}};
+  for (const graph& body : table.bodies) {
+    if (body.nodes.size() != 1 || !body.nodes[0].is<ops::leaky_relu>()) continue;
+    const float alpha = body.nodes[0].as<ops::leaky_relu>().alpha;
+    if (alpha > 0 && alpha < 1) all.push_back({builtin::leaky_relu, alpha});
+  }
+  if (arithmetic == arithmetic_kind::ethos_u) all.insert(all.end(), {{builtin::gelu}, {builtin::elu}, {builtin::exp}});
+  return all;
+}
+
+/// A builtin, if one gives the very same entries. Otherwise the codes are indices into the entries.
+REQUANT_LAZY void write_table(const node_export& table) {
+  const auto& make = table.make;
+  const value& x = table.input(0);
+  const value& y = table.output();
+  const auto op = table.as<ops::table>();
+  require(op.entries && !op.form, "it has no entry for each code");
+  require_real(x);
+  require_real(y);
+  require(quantization_of(x).codes == codes_of_type(x), "its input does not have all the codes of ", x.type);
+  for (const builtin_function& function : functions_for(table.source, table.model.arithmetic)) {
+    if (function.codes_for(y) != y.quantized || function.entries(x, quantization_of(y)) != *op.entries) continue;
+    return table.give(
+        make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
+  }
+  const tensor_id codes = make.cast(table.in(0), dtype::int32);
+  const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));
+  table.give(make.gather(make.constant(*op.entries, y.quantized), indices, 0));
+}
+
+REQUANT_LAZY rule_table<node_writer> function_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {ops::abs::name, write_function<builtin::abs>},
+      {ops::ceil::name, write_function<builtin::ceil>},
+      {ops::cos::name, write_function<builtin::cos>},
+      {ops::exp::name, write_function<builtin::exp>},
+      {ops::floor::name, write_function<builtin::floor>},
+      {ops::hard_swish::name, write_function<builtin::hard_swish>},
+      {ops::log::name, write_function<builtin::log>},
+      {ops::neg::name, write_function<builtin::neg>},
+      {ops::relu::name, write_function<builtin::relu>},
+      {ops::relu6::name, write_function<builtin::relu6>},
+      {ops::round::name, write_function<builtin::round>},
+      {ops::sigmoid::name, write_function<builtin::logistic>},
+      {ops::sign::name, write_function<builtin::sign>},
+      {ops::sin::name, write_function<builtin::sin>},
+      {ops::sqrt::name, write_function<builtin::sqrt>},
+      {ops::tanh::name, write_function<builtin::tanh>},
+      {ops::clip::name, write_clip<>},
+      {ops::elu::name, write_elu<>},
+      {ops::gelu::name, write_gelu<>},
+      {ops::hard_sigmoid::name, write_hard_sigmoid<>},
+      {ops::leaky_relu::name, write_leaky_relu<>},
+      {ops::reciprocal::name, write_reciprocal<>},
+      {ops::swish::name, write_swish<>},
+      {ops::table::name, write_table<>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/movement.hpp ----
+// Writing the operators that only move data as builtin operators.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+REQUANT_LAZY void write_view(const node_export& view) { view.give(view.moved_in(0)); }
+
+template <class Operator>
+void write_transpose(const node_export& subject) {
+  subject.give(subject.make.transpose(subject.moved_in(0), subject.as<Operator>().order(subject.extents(0).size())));
+}
+
+/// DepthToSpace or SpaceToDepth, as a transposition of six axes.
+struct shuffled_axes {
+  shape extents;
+  shape order;
+
+  REQUANT_LAZY static shuffled_axes of(const node& subject, const shape& x) {
+    const auto op = subject.as<block_shuffle>();
+    const std::int64_t block = op.blocksize;
+    const bool has_depth_last = op.mode == "DCR";
+    if (subject.is<ops::space_to_depth>()) {
+      return {{x[0], x[1], x[2] / block, block, x[3] / block, block},
+              has_depth_last ? shape{0, 3, 5, 1, 2, 4} : shape{0, 1, 3, 5, 2, 4}};
+    }
+    const std::int64_t depth = x[1] / block / block;
+    if (has_depth_last) return {{x[0], block, block, depth, x[2], x[3]}, {0, 3, 4, 1, 5, 2}};
+    return {{x[0], depth, block, block, x[2], x[3]}, {0, 1, 4, 2, 5, 3}};
+  }
+};
+
+REQUANT_LAZY void write_block_shuffle(const node_export& subject) {
+  const shuffled_axes axes = shuffled_axes::of(subject.source, subject.extents(0));
+  subject.give(subject.make.transpose(subject.make.reshape(subject.moved_in(0), axes.extents), axes.order));
+}
+
+REQUANT_LAZY void write_concat(const node_export& subject) {
+  std::vector<tensor_id> parts;
+  for (std::size_t index = 0; index < subject.source.inputs.size(); ++index) {
+    if (std::ranges::count(subject.extents(index), 0) == 0) parts.push_back(subject.moved_in(index));
+  }
+  require(!parts.empty(), "its result is empty");
+  subject.give(subject.make.concat(parts, resolve_axis(subject.as<ops::concat>().axis, subject.result_shape().size())));
+}
+
+REQUANT_LAZY void write_split(const node_export& subject) {
+  const std::size_t axis = resolve_axis(subject.as<ops::split>().axis, subject.extents(0).size());
+  std::int64_t start = 0;
+  for (std::size_t index = 0; index < subject.source.outputs.size(); ++index) {
+    require(have_same_codes(subject.input(0), subject.output(index)), "its parts have scales of their own");
+    const std::int64_t count = subject.result_shape(index)[axis];
+    subject.give(subject.make.part_of(subject.in(0), axis, start, count), index);
+    start += count;
+  }
+}
+
+/// An axis that is read backwards is reversed first.
+REQUANT_LAZY void write_slice(const node_export& subject) {
+  const auto& make = subject.make;
+  const shape& counts = subject.result_shape();
+  const shape given = subject.integers(1);
+  const shape axes = subject.source.has_input(3) ? subject.integers(3) : first_axes(given.size());
+  const shape steps = subject.source.has_input(4) ? subject.integers(4) : shape(given.size(), 1);
+  tensor_id x = subject.moved_in(0);
+  shape starts(counts.size());
+  shape strides(counts.size(), 1);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::size_t axis = resolve_axis(axes[i], counts.size());
+    const std::int64_t extent = subject.extents(0)[axis];
+    starts[axis] = std::clamp<std::int64_t>(given[i] < 0 ? given[i] + extent : given[i], 0, extent - 1);
+    if (counts[axis] <= 1) continue;
+    strides[axis] = std::abs(steps[i]);
+    if (steps[i] > 0) continue;
+    x = make.emit(builtin::reverse_v2, {x, make.integers({static_cast<std::int64_t>(axis)})}, make.like(x));
+    starts[axis] = extent - 1 - starts[axis];
+  }
+  subject.give(make.slice(x, starts, counts, strides));
+}
+
+/// Repeats each axis until it has the result's extent. TFLite Micro has no TILE, so copies are joined.
+REQUANT_LAZY void write_repeat(const node_export& subject) {
+  const auto& make = subject.make;
+  const shape& extents = subject.result_shape();
+  tensor_id x = make.reshape(subject.moved_in(0), with_rank(subject.extents(0), extents.size()));
+  for (std::size_t axis = extents.size(); axis-- > 0;) {
+    while (make.dims(x)[axis] < extents[axis]) {
+      const std::int64_t held = make.dims(x)[axis];
+      const std::int64_t copies = std::min<std::int64_t>(extents[axis] / held, 8);
+      std::vector parts(static_cast<std::size_t>(copies), x);
+      if (copies == 1) parts.push_back(make.part_of(x, axis, 0, extents[axis] - held));
+      x = make.concat(parts, axis);
+    }
+  }
+  subject.give(x);
+}
+
+/// `x` with the edges of each axis repeated.
+REQUANT_LAZY tensor_id with_edges(const file_builder<>& make, tensor_id x, const shape& before, const shape& after) {
+  for (std::size_t axis = 0; axis < before.size(); ++axis) {
+    std::vector parts(static_cast<std::size_t>(before[axis]), make.part_of(x, axis, 0, 1));
+    parts.push_back(x);
+    parts.insert(parts.end(), static_cast<std::size_t>(after[axis]), make.part_of(x, axis, make.dims(x)[axis] - 1, 1));
+    x = make.concat(parts, axis);
+  }
+  return x;
+}
+
+REQUANT_LAZY void write_pad(const node_export& subject) {
+  const auto& make = subject.make;
+  const std::string mode = subject.as<ops::pad>().mode;
+  shape kept = subject.extents(0);
+  const shape amounts = subject.integers(1);
+  const shape axes = subject.source.has_input(3) ? subject.integers(3) : first_axes(kept.size());
+  shape starts(kept.size());
+  shape before(kept.size());
+  shape after(kept.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::size_t axis = resolve_axis(axes[i], kept.size());
+    before[axis] = std::max<std::int64_t>(amounts[i], 0);
+    after[axis] = std::max<std::int64_t>(amounts[axes.size() + i], 0);
+    starts[axis] = before[axis] - amounts[i];
+    kept[axis] = subject.result_shape()[axis] - before[axis] - after[axis];
+    require(kept[axis] > 0, "it crops all of an axis");
+    require(mode != "reflect" || std::max(before[axis], after[axis]) < kept[axis], "it reflects more than once");
+  }
+  const tensor_id x = make.slice(subject.moved_in(0), starts, kept);
+  if (mode == "reflect") return subject.give(make.reflect(x, before, after));
+  if (mode == "edge") return subject.give(with_edges(make, x, before, after));
+  require(mode == "constant", "it pads in mode '", mode, "'");
+  const bool has_value = subject.source.has_input(2) && subject.constant(2).size() > 0;
+  subject.give(make.pad(x, before, after,
+                        has_value ? std::optional(to_vector<double>(subject.constant(2)).front()) : std::nullopt));
+}
+
+/// GATHER has no negative indices: constant ones are resolved here, and LiteRT reports a computed one as an error.
+REQUANT_LAZY void write_gather(const node_export& subject) {
+  const auto& make = subject.make;
+  const std::size_t axis = resolve_axis(subject.as<ops::gather>().axis, subject.extents(0).size());
+  const tensor_id x = subject.moved_in(0);
+  if (!subject.input(1).constant) return subject.give(make.gather(x, subject.in(1), axis));
+  shape indices = subject.integers(1);
+  for (std::int64_t& index : indices) {
+    index = static_cast<std::int64_t>(resolve_axis(index, static_cast<std::size_t>(make.dims(x)[axis])));
+  }
+  subject.give(indices.size() == 1 ? make.part_of(x, axis, indices[0], 1)
+                                   : make.gather(x, make.integers(indices), axis));
+}
+
+REQUANT_LAZY rule_table<node_writer> movement_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {each_of<ops::flatten, ops::reshape, ops::squeeze, ops::unsqueeze>, write_view<>},
+      {ops::transpose::name, write_transpose<ops::transpose>},
+      {ops::swap_axes::name, write_transpose<ops::swap_axes>},
+      {each_of<ops::depth_to_space, ops::space_to_depth>, write_block_shuffle<>},
+      {ops::concat::name, write_concat<>},
+      {ops::split::name, write_split<>},
+      {ops::slice::name, write_slice<>},
+      {each_of<ops::expand, ops::tile>, write_repeat<>},
+      {ops::pad::name, write_pad<>},
+      {ops::gather::name, write_gather<>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/resize.hpp ----
+// Writing a Resize as the builtin that samples the same places.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+/// The ways in which the two builtins place their samples.
+struct builtin_sampling {
+  bool aligns_corners = false;
+  bool has_half_pixels = false;
+
+  REQUANT_LAZY float step_of(const resized_axis& axis) const {
+    const std::int64_t less = aligns_corners && axis.output > 1 ? 1 : 0;
+    return static_cast<float>(axis.input - less) / static_cast<float>(axis.output - less);
+  }
+
+  REQUANT_LAZY bool picks(const resized_axis& axis, const shape& sources) const {
+    return std::ranges::equal(
+        std::views::iota(std::int64_t{0}, axis.output), sources, [&](std::int64_t index, std::int64_t source) {
+          const float place = (static_cast<float>(index) + (has_half_pixels ? 0.5F : 0)) * step_of(axis);
+          return source ==
+                 std::min(static_cast<std::int64_t>(aligns_corners ? std::round(place) : place), axis.input - 1);
+        });
+  }
+
+  REQUANT_LAZY bool interpolates(const resized_axis& axis, coordinate_mode mode) const {
+    constexpr double close = 1e-3;
+    const double half = has_half_pixels ? 0.5 : 0;
+    const auto inside = [&](double place) { return std::clamp(place, 0.0, static_cast<double>(axis.input - 1)); };
+    return std::ranges::all_of(std::views::iota(std::int64_t{0}, axis.output), [&](std::int64_t index) {
+      const double place = (static_cast<double>(index) + half) * step_of(axis) - half;
+      return std::abs(inside(place) - inside(axis.coordinate(index, mode).value_or(0))) < close;
+    });
+  }
+
+  /// On codes, RESIZE_BILINEAR rounds its step to ten bits, and the error grows from one pixel to the next.
+  REQUANT_LAZY bool has_exact_step(const resized_axis& axis) const {
+    return std::remainder(step_of(axis), has_half_pixels ? 0x1p-9F : 0x1p-10F) == 0;
+  }
+
+  template <class Options>
+  file_options as() const {
+    return file_options{Options::type}
+        .set(Options::align_corners, aligns_corners)
+        .set(Options::half_pixel_centers, has_half_pixels);
+  }
+};
+
+REQUANT_LAZY std::vector<resized_axis> resized_axes(const node_export& subject) {
+  const shape& x = subject.extents(0);
+  std::vector<resized_axis> axes;
+  for (std::size_t axis = 0; axis < x.size(); ++axis) {
+    const std::int64_t output = subject.result_shape()[axis];
+    axes.push_back({x[axis], output, static_cast<double>(output), static_cast<double>(x[axis])});
+  }
+  const auto scales = subject.source.has_input(2) ? to_vector<float>(subject.constant(2)) : std::vector<float>{};
+  const shape listed = subject.as<ops::resize>().axes;
+  for (std::size_t i = 0; i < scales.size(); ++i) {
+    resized_axis& axis = axes.at(listed.empty() ? i : resolve_axis(listed.at(i), x.size()));
+    axis.stretched = scales[i];
+    axis.original = 1;
+  }
+  return axes;
+}
+
+/// A nearest resize that neither builtin does becomes a GATHER along each axis.
+REQUANT_LAZY void write_resize(const node_export& subject) {
+  const auto& make = subject.make;
+  const auto op = subject.as<ops::resize>();
+  const auto position_in = [](const auto& names, const std::string& name) {
+    return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
+  };
+  const coordinate_mode mode{position_in(coordinate_mode_names, op.coordinate_transformation_mode)};
+  const nearest_rule rule{position_in(nearest_rule_names, op.nearest_mode)};
+  const bool is_nearest = op.mode == "nearest";
+  require(op.mode != "cubic" && !op.antialias, "it is cubic, or antialiases");
+  require(mode != coordinate_mode::tf_crop_and_resize && op.keep_aspect_ratio_policy == "stretch",
+          "it crops, or keeps an aspect ratio");
+  require_real(subject.input(0));
+  tensor_id x = subject.moved_in(0);
+  const std::vector<resized_axis> axes = resized_axes(subject);
+
+  const bool is_channel_first = axes.size() == 4 && !axes[3].is_unchanged();
+  const shape order = is_channel_first ? shape{0, 2, 3, 1} : shape{0, 1, 2, 3};
+  const auto axis_at = [&](std::size_t place) { return axes[static_cast<std::size_t>(order[place])]; };
+  const bool is_image = axes.size() == 4 && axis_at(0).is_unchanged() && axis_at(3).is_unchanged();
+  for (const builtin_sampling sampling : {builtin_sampling{}, {.has_half_pixels = true}, {.aligns_corners = true}}) {
+    const auto fits = [&](const resized_axis& axis) {
+      if (is_nearest) return sampling.picks(axis, axis.nearest_sources(mode, rule));
+      return sampling.interpolates(axis, mode) && (!subject.input(0).quantized || sampling.has_exact_step(axis));
+    };
+    if (!is_image || !fits(axis_at(1)) || !fits(axis_at(2))) continue;
+    const tensor_id y =
+        make.emit(is_nearest ? builtin::resize_nearest_neighbor : builtin::resize_bilinear,
+                  {make.transpose(x, order), make.integers({axis_at(1).output, axis_at(2).output})},
+                  make.like(x, permuted(subject.result_shape(), order)),
+                  is_nearest ? sampling.as<resize_nearest_neighbor_options>() : sampling.as<resize_bilinear_options>());
+    return subject.give(make.transpose(y, inverse_permutation(order)));
+  }
+  require(is_nearest, "RESIZE_BILINEAR does not sample the same places", make[x].quantized ? " on codes" : "");
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (!axes[axis].is_unchanged()) x = make.gather(x, make.integers(axes[axis].nearest_sources(mode, rule)), axis);
+  }
+  subject.give(x);
+}
+
+REQUANT_LAZY rule_table<node_writer> resize_writers() {
+  static constexpr format_rule<node_writer> rules[] = {{ops::resize::name, write_resize<>}};
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/layers.hpp ----
+// Writing convolutions, matrix products and pools as builtin operators.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+// ---- Weights ----
+
+/// A layer's weights [O, ...] and its bias, as builtins take them: floats, or int8 with a scale for each channel.
+struct layer_operands {
+  tensor weights;
+  tensor bias;
+  std::optional<quantization> weight_scales{};
+  std::optional<quantization> bias_scales{};
+
+  REQUANT_LAZY static layer_operands of(const node_export& layer) {
+    const tensor& weights = layer.constant(1);
+    const tensor zeros(dtype::int32, {weights.extents().front()});
+    const tensor& bias = layer.source.has_input(2) ? layer.constant(2) : zeros;
+    if (layer.input(0).quantized) return as_codes(layer, weights, reshaped(bias, zeros.extents()));
+    const auto as_floats = [&](const tensor& stored, std::size_t index) {
+      const auto scales = layer.source.has_input(index) ? layer.input(index).quantized : std::nullopt;
+      return scales ? dequantize_tensor(stored, *scales) : converted(stored, dtype::float32);
+    };
+    return {as_floats(weights, 1), reshaped(as_floats(bias, 2), zeros.extents())};
+  }
+
+ private:
+  REQUANT_LAZY static layer_operands as_codes(const node_export& layer, const tensor& weights, const tensor& bias) {
+    const quantization& given = quantization_of(layer.input(1));
+    require(!layer.as<stated_stage>().keep_sums, "it keeps its sums");
+    require(given.block_size == 0 && (given.is_per_tensor() || given.axis == 0),
+            "its weights have a scale for each block");
+    require(weights.type() == dtype::int8, "its weights are ", weights.type());
+    require(std::ranges::count(weights.values<std::int8_t>(), INT8_MIN) == 0, "a weight has the code -128");
+    require(!is_floating(bias.type()), "its bias is not quantized");
+
+    const bool is_wide = layer.input(0).type == dtype::int16;
+    quantization scales{.codes = qint<8>::codes};
+    quantization sums{.codes = is_wide ? qint<48>::codes : qint<32>::codes};
+    const shape offsets = to_vector<std::int64_t>(bias);
+    for (std::size_t channel = 0; channel < offsets.size(); ++channel) {
+      const affine& map = given.of_channel(channel);
+      require(map.zero_point == 0, "its weights have a zero point");
+      require(sums.codes.contains(offsets[channel]), "its bias has too many bits");
+      scales.maps.push_back(map);
+      sums.maps.push_back({map_of(layer.input(0)).scale * map.scale});
+    }
+    return {weights, converted(bias, sums.storage()), std::move(scales), std::move(sums)};
+  }
+};
+
+// ---- Windows ----
+
+/// [N, H, W, C], with a height of 1 if there is one spatial axis.
+REQUANT_LAZY shape as_image(shape extents) {
+  require(extents.size() == 3 || extents.size() == 4, "it slides over more than two axes");
+  if (extents.size() == 3) extents.insert(extents.begin() + 1, 1);
+  return extents;
+}
+
+/// How far the last window reaches past the input; negative if it ends before.
+inline std::int64_t overhang_of(const window_axis& axis) {
+  const std::size_t reach = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+  return static_cast<std::int64_t>(reach) - static_cast<std::int64_t>(axis.input + axis.padding);
+}
+
+/// The padding that a builtin can do by itself, if it is this window's. SAME puts the odd row last.
+REQUANT_LAZY std::optional<padding_kind> builtin_padding(const window& space) {
+  const auto is_valid = [](const window_axis& axis) { return axis.padding == 0 && overhang_of(axis) <= 0; };
+  const auto is_same = [](const window_axis& axis) {
+    const auto before = static_cast<std::int64_t>(axis.padding);
+    return axis.output == ceil_div(axis.input, axis.stride) &&
+           before == std::max<std::int64_t>(before + overhang_of(axis), 0) / 2;
+  };
+  if (is_valid(space.height) && is_valid(space.width)) return padding_kind::valid;
+  return is_same(space.height) && is_same(space.width) ? std::optional(padding_kind::same) : std::nullopt;
+}
+
+/// An image with its window's padding spelt out.
+REQUANT_LAZY tensor_id padded_image(const node_export& layer, tensor_id x, const window& space,
+                                    std::optional<double> stored = {}) {
+  const auto before = [](const window_axis& axis) { return static_cast<std::int64_t>(axis.padding); };
+  const auto after = [](const window_axis& axis) { return std::max<std::int64_t>(overhang_of(axis), 0); };
+  return layer.make.pad(x, {0, before(space.height), before(space.width), 0},
+                        {0, after(space.height), after(space.width), 0}, stored);
+}
+
+template <class Options>
+file_options window_options(const window& space, padding_kind padding, activation_kind fused) {
+  file_options options{Options::type};
+  options.set(Options::padding, padding).set(Options::activation, fused);
+  options.set(Options::stride_h, space.height.stride).set(Options::stride_w, space.width.stride);
+  if constexpr (requires { Options::dilation_h; }) {
+    options.set(Options::dilation_h, space.height.dilation).set(Options::dilation_w, space.width.dilation);
+  }
+  return options;
+}
+
+// ---- Layers ----
+
+/// CONV_2D or DEPTHWISE_CONV_2D of the image `x`, with weights [O, H, W, C / group].
+REQUANT_LAZY tensor_id convolve(const node_export& layer, tensor_id x, layer_operands operands, const window& space) {
+  const auto& make = layer.make;
+  const shape filter = operands.weights.extents();
+  const std::int64_t channels = make.dims(x).back();
+  const std::optional<padding_kind> own_padding = builtin_padding(space);
+  if (!own_padding) x = padded_image(layer, x, space);
+  const padding_kind padding = own_padding.value_or(padding_kind::valid);
+  const output_clamp clamp = output_clamp::of(layer.output(), layer.as<layer_clamp>());
+
+  const bool is_depthwise = channels > 1 && filter.back() == 1;
+  file_options options = is_depthwise ? window_options<depthwise_conv_2d_options>(space, padding, clamp.fused)
+                                      : window_options<conv_2d_options>(space, padding, clamp.fused);
+  if (is_depthwise) {
+    options.set(depthwise_conv_2d_options::depth_multiplier, filter.front() / channels);
+    operands.weights = transposed(operands.weights, {3, 1, 2, 0});
+    if (operands.weight_scales) operands.weight_scales->axis = 3;
+  }
+  const shape extents{make.dims(x).front(), static_cast<std::int64_t>(space.height.output),
+                      static_cast<std::int64_t>(space.width.output), filter.front()};
+  const tensor_id weights = make.constant(std::move(operands.weights), operands.weight_scales);
+  const tensor_id bias = make.constant(std::move(operands.bias), operands.bias_scales);
+  const builtin code = is_depthwise ? builtin::depthwise_conv_2d : builtin::conv_2d;
+  return make.clamp(make.emit(code, {x, weights, bias}, make.like(layer.output(), extents), options), clamp);
+}
+
+REQUANT_LAZY void write_conv(const node_export& layer) {
+  const tensor_id x = layer.make.reshape(layer.real_in(0), as_image(layer.extents(0)));
+  layer_operands operands = layer_operands::of(layer);
+  const shape filter = operands.weights.extents();
+  operands.weights.reshape(as_image(filter));
+  const shape kernel(filter.begin() + 1, filter.end() - 1);
+  layer.give(
+      convolve(layer, x, std::move(operands), layer.as<window_attributes>().place(layer.extents(0), kernel).space));
+}
+
+/// TRANSPOSE_CONV pads as SAME or not at all. For any other padding it computes all, and a SLICE follows.
+REQUANT_LAZY void write_conv_transpose(const node_export& layer) {
+  const auto& make = layer.make;
+  const auto op = layer.as<ops::conv_transpose>();
+  const tensor_id x = make.reshape(layer.real_in(0), as_image(layer.extents(0)));
+  layer_operands operands = layer_operands::of(layer);
+  const shape filter = operands.weights.extents();
+  const auto axes = op.growth.axes(op.attributes.window, layer.extents(0), {filter.begin() + 1, filter.end() - 1});
+  require(op.attributes.group == 1, "it has groups");
+
+  const shape wanted = as_image(layer.result_shape());
+  shape whole = wanted;
+  bool is_same = true;
+  for (const std::size_t i : {1U, 2U}) {
+    const transposed_axis& axis = axes[i];
+    require(axis.dilation == 1, "it is dilated");
+    whole[i] = (axis.input - 1) * axis.stride + axis.kernel;
+    is_same &= axis.output == axis.input * axis.stride &&
+               axis.padding == std::max<std::int64_t>(axis.kernel - axis.stride, 0) / 2;
+  }
+  const shape starts{0, axes[1].padding, axes[2].padding, 0};
+  require(is_same || (starts[1] + wanted[1] <= whole[1] && starts[2] + wanted[2] <= whole[2]),
+          "its output reaches past its kernel");
+
+  const output_clamp clamp = output_clamp::of(layer.output(), op.attributes.clamp);
+  const window space{.height = {.stride = static_cast<std::size_t>(axes[1].stride)},
+                     .width = {.stride = static_cast<std::size_t>(axes[2].stride)}};
+  const shape& computed = is_same ? wanted : whole;
+  const tensor_id weights = make.constant(reshaped(operands.weights, as_image(filter)), operands.weight_scales);
+  const tensor_id y = make.emit(
+      builtin::transpose_conv,
+      {make.integers(computed), weights, x, make.constant(operands.bias, operands.bias_scales)},
+      make.like(layer.output(), computed),
+      window_options<transpose_conv_options>(space, is_same ? padding_kind::same : padding_kind::valid, clamp.fused));
+  layer.give(make.clamp(make.slice(y, starts, wanted), clamp));
+}
+
+/// x[rows, K] times the transpose of weights[N, K].
+REQUANT_LAZY tensor_id fully_connect(const file_builder<>& make, tensor_id x, tensor_id weights, tensor_id bias,
+                                     const value& result, activation_kind fused = activation_kind::none) {
+  return make.emit(builtin::fully_connected, {x, weights, bias},
+                   make.like(result, {make.dims(x).front(), make.dims(weights).front()}),
+                   file_options{fully_connected_options::type}.set(fully_connected_options::activation, fused));
+}
+
+REQUANT_LAZY void write_linear(const node_export& layer) {
+  const auto& make = layer.make;
+  layer_operands operands = layer_operands::of(layer);
+  const std::int64_t depth = operands.weights.extents().back();
+  const auto rows = static_cast<std::int64_t>(element_count(layer.extents(0))) / depth;
+  const tensor_id x = make.reshape(layer.real_in(0), {rows, depth});
+  const output_clamp clamp = output_clamp::of(layer.output(), layer.as<layer_clamp>());
+  const tensor_id weights = make.constant(std::move(operands.weights), operands.weight_scales);
+  const tensor_id bias = make.constant(std::move(operands.bias), operands.bias_scales);
+  layer.give(make.clamp(fully_connect(make, x, weights, bias, layer.output(), clamp.fused), clamp));
+}
+
+REQUANT_LAZY void write_matmul(const node_export& product) {
+  const auto& make = product.make;
+  const auto op = product.as<ops::matmul>();
+  require(op.alpha == 1 || !product.output().quantized, "it has a factor");
+  shape left = product.extents(0);
+  shape right = product.extents(1);
+  const bool transposes = op.transpose_b || right.size() == 1;
+  left = with_rank(left, std::max<std::size_t>(left.size(), 2));
+  right = with_rank(right, std::max<std::size_t>(right.size(), 2));
+  shape extents = broadcast({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
+  extents.insert(extents.end(), {left.end()[-2], right.end()[transposes ? -2 : -1]});
+  require(extents.size() <= 5, "it has more than five axes");
+
+  const tensor_id a = make.reshape(product.real_in(0), left);
+  const tensor_id b = make.reshape(product.real_in(1), right);
+  const tensor_id y = make.emit(builtin::batch_matmul, {a, b}, make.like(product.output(), extents),
+                                file_options{batch_matmul_options::type}.set(batch_matmul_options::adj_y, transposes));
+  product.give(op.alpha == 1 ? make.clamp(y, output_clamp::unfused(product.output()))
+                             : make.with_number(builtin::mul, y, op.alpha));
+}
+
+// ---- Pools ----
+
+REQUANT_LAZY void write_pool(const node_export& pool) {
+  const auto& make = pool.make;
+  const auto op = pool.as<ops::average_pool>();
+  const bool is_max = pool.source.is<ops::max_pool>();
+  require(!pool.source.has_output(1), "it gives indices");
+  require_real(pool.input(0));
+  tensor_id x = make.reshape(pool.moved_in(0), as_image(pool.extents(0)));
+  const placed_window placed = op.place(pool.extents(0), op.kernel_shape, op.ceil_mode);
+  const window& space = placed.space;
+  require(space.height.dilation == 1 && space.width.dilation == 1, "it is dilated");
+
+  std::optional<padding_kind> padding = builtin_padding(space);
+  if (is_max && !padding) {
+    const double lowest =
+        make[x].quantized ? static_cast<double>(codes_of_type(make[x]).min) : -std::numeric_limits<double>::infinity();
+    x = padded_image(pool, x, space, lowest);
+  } else if (!is_max && padding != padding_kind::valid && op.count_include_pad) {
+    require(builtin_padding(placed.padded) == padding_kind::valid, "its last window overhangs its padding");
+    x = padded_image(pool, x, space);
+    padding.reset();
+  } else {
+    require(padding.has_value(), "its padding is neither SAME nor VALID, and does not count");
+  }
+  file_options options =
+      window_options<pool_2d_options>(space, padding.value_or(padding_kind::valid), activation_kind::none);
+  options.set(pool_2d_options::filter_height, space.height.kernel)
+      .set(pool_2d_options::filter_width, space.width.kernel);
+  pool.give(make.emit(is_max ? builtin::max_pool_2d : builtin::average_pool_2d, {x},
+                      make.like(x, as_image(pool.result_shape())), options));
+}
+
+REQUANT_LAZY void write_global_pool(const node_export& pool) {
+  const auto& make = pool.make;
+  const bool is_max = pool.source.is<ops::global_max_pool>();
+  require_real(pool.input(0));
+  const shape& given = pool.extents(0);
+  const auto pixels = static_cast<std::int64_t>(element_count(given)) / given.front() / given.back();
+  // Vela takes no batch, so several images become the rows of one.
+  const bool is_image = given.size() == 4 && given.front() == 1;
+  const shape image = is_image ? given : shape{1, given.front(), pixels, given.back()};
+  const tensor_id x = make.reshape(is_max ? pool.moved_in(0) : pool.real_in(0), image);
+  const tensor_id y =
+      make.emit(is_max ? builtin::reduce_max : builtin::mean, {x, make.integers(is_image ? shape{1, 2} : shape{2})},
+                make.like(pool.output(), {1, given.front(), 1, given.back()}),
+                file_options{reducer_options::type}.set(reducer_options::keep_dims, true));
+  pool.give(is_max ? y : make.clamp(y, output_clamp::unfused(pool.output())));
+}
+
+REQUANT_LAZY rule_table<node_writer> layer_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {ops::conv::name, write_conv<>},
+      {ops::conv_transpose::name, write_conv_transpose<>},
+      {each_of<ops::linear, ops::fully_connected>, write_linear<>},
+      {ops::matmul::name, write_matmul<>},
+      {each_of<ops::average_pool, ops::max_pool>, write_pool<>},
+      {each_of<ops::global_average_pool, ops::global_max_pool>, write_global_pool<>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/state.hpp ----
+// Writing the layers that have a state: recurrent ones step by step, and streaming ones with variables.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+// ---- Recurrent layers ----
+
+/// One direction of a float RNN, GRU or LSTM. The builtin LSTM hides its state in variables, and neither takes nor
+/// gives it, so each step is spelt out.
+REQUANT_LAZY class unrolled_cell {
+ public:
+  unrolled_cell(const node_export& layer, std::int64_t direction, std::int64_t batch)
+      : layer_(layer), make_(layer.make), direction_(direction), units_(layer.extents(2).back()) {
+    const std::int64_t rows = layer.extents(2)[1];
+    const tensor biases = layer.source.has_input(3) ? part(3) : tensor(dtype::float32, {2 * rows});
+    input_weights_ = make_.constant(part(1));
+    input_bias_ = make_.constant(rows_of(biases, 0, rows));
+    // A GRU's candidate may read the state only after the reset gate, so its rows are apart.
+    const std::int64_t gate_rows = layer.source.is<ops::gru>() ? 2 * units_ : rows;
+    for (const auto& [first, count] : {std::pair{std::int64_t{0}, gate_rows}, std::pair{gate_rows, rows - gate_rows}}) {
+      if (count == 0) continue;
+      products_.emplace_back(make_.constant(rows_of(part(2), first, count)),
+                             make_.constant(rows_of(biases, rows + first, count)));
+    }
+    h = initial_state(5, batch);
+    c = initial_state(6, batch);
+  }
+
+  tensor_id h = no_tensor;
+  tensor_id c = no_tensor;
+
+  /// W x and its bias, for all steps at once.
+  tensor_id project(tensor_id x) const { return fully_connect(make_, x, input_weights_, input_bias_, make_[x]); }
+
+  void step(tensor_id projected) {
+    if (layer_.source.is<ops::gru>()) return step_gru(projected);
+    const tensor_id sums = add(projected, product(0, h));
+    if (layer_.source.is<ops::rnn>()) {
+      h = make_.unary(builtin::tanh, sums);
+      return;
+    }
+    const tensor_id gates = make_.unary(builtin::logistic, gate(sums, 0, 3));
+    c = add(times(gate(gates, 2), c), times(gate(gates, 0), make_.unary(builtin::tanh, gate(sums, 3))));
+    h = times(gate(gates, 1), make_.unary(builtin::tanh, c));
+  }
+
+ private:
+  void step_gru(tensor_id projected) {
+    const tensor_id gates = make_.unary(builtin::logistic, add(gate(projected, 0, 2), product(0, h)));
+    const tensor_id reset = gate(gates, 1);
+    const tensor_id recalled =
+        layer_.as<ops::gru>().linear_before_reset ? times(reset, product(1, h)) : product(1, times(reset, h));
+    const tensor_id candidate = make_.unary(builtin::tanh, add(gate(projected, 2), recalled));
+    h = add(candidate, times(gate(gates, 0), make_.binary(builtin::sub, h, candidate)));
+  }
+
+  tensor_id add(tensor_id a, tensor_id b) const { return make_.binary(builtin::add, a, b); }
+  tensor_id times(tensor_id a, tensor_id b) const { return make_.binary(builtin::mul, a, b); }
+
+  tensor_id gate(tensor_id all, std::int64_t first, std::int64_t count = 1) const {
+    return make_.part_of(all, 1, first * units_, count * units_);
+  }
+
+  tensor_id product(std::size_t index, tensor_id state) const {
+    return fully_connect(make_, state, products_[index].first, products_[index].second, make_[state]);
+  }
+
+  static tensor rows_of(const tensor& all, std::int64_t first, std::int64_t count) {
+    shape extents = all.extents();
+    const std::size_t row_bytes = all.bytes().size() / static_cast<std::size_t>(std::exchange(extents[0], count));
+    tensor rows(all.type(), extents);
+    std::ranges::copy(all.bytes().subspan(static_cast<std::size_t>(first) * row_bytes, rows.bytes().size()),
+                      rows.bytes().begin());
+    return rows;
+  }
+
+  /// This direction's part of a constant.
+  tensor part(std::size_t index) const {
+    require(is_float32(layer_.input(index)), "its weights are not float32");
+    const shape& extents = layer_.constant(index).extents();
+    return reshaped(rows_of(layer_.constant(index), direction_, 1), {extents.begin() + 1, extents.end()});
+  }
+
+  tensor_id initial_state(std::size_t index, std::int64_t batch) const {
+    if (!layer_.source.has_input(index)) return make_.constant(tensor(dtype::float32, {batch, units_}));
+    const std::size_t axis = layer_.as<recurrent_attributes>().layout ? 1 : 0;
+    return make_.reshape(make_.part_of(float_in(layer_, index), axis, direction_, 1), {batch, units_});
+  }
+
+  const node_export& layer_;
+  const file_builder<>& make_;
+  std::int64_t direction_;
+  std::int64_t units_;
+  tensor_id input_weights_ = no_tensor;
+  tensor_id input_bias_ = no_tensor;
+  std::vector<std::pair<tensor_id, tensor_id>> products_;  ///< weights and bias
+};
+
+REQUANT_LAZY void require_usual_cell(const node_export& layer) {
+  const auto op = layer.as<ops::lstm>();
+  std::vector<std::string> usual = operator_names<ops::tanh>();
+  if (layer.source.is<ops::gru>()) usual = operator_names<ops::sigmoid, ops::tanh>();
+  if (layer.source.is<ops::lstm>()) usual = operator_names<ops::sigmoid, ops::tanh, ops::tanh>();
+  for (std::size_t i = 0; i < op.activations.size(); ++i) {
+    require(op.activations[i] == usual[i % usual.size()], "it has the activation ", op.activations[i]);
+  }
+  require(!op.clip && !op.cell_clip && !op.input_forget, "it clips, or couples its gates");
+  require(!layer.source.has_input(4) && !layer.source.has_input(7), "it has sequence lengths or peepholes");
+}
+
+REQUANT_LAZY void write_recurrent(const node_export& layer) {
+  constexpr std::int64_t most_steps = 1024;
+  const auto& make = layer.make;
+  const auto op = layer.as<recurrent_attributes>();
+  const tensor_id given = float_in(layer, 0);
+  require_usual_cell(layer);
+  const tensor_id sequence = op.layout ? make.transpose(given, {1, 0, 2}) : given;
+  const std::int64_t steps = make.dims(sequence)[0];
+  const std::int64_t batch = make.dims(sequence)[1];
+  require(steps <= most_steps, "it has more than ", +most_steps, " steps");
+  const tensor_id x = make.reshape(sequence, {steps * batch, make.dims(sequence)[2]});
+  const std::int64_t directions = layer.extents(1).front();
+  const std::int64_t units = layer.extents(2).back();
+
+  std::vector<tensor_id> states(static_cast<std::size_t>(steps * directions));
+  std::vector<tensor_id> last_h;
+  std::vector<tensor_id> last_c;
+  for (std::int64_t direction = 0; direction < directions; ++direction) {
+    unrolled_cell<> cell(layer, direction, batch);
+    const tensor_id projected = cell.project(x);
+    for (std::int64_t i = 0; i < steps; ++i) {
+      const std::int64_t time = direction == 1 || op.direction == "reverse" ? steps - 1 - i : i;
+      cell.step(make.part_of(projected, 0, time * batch, batch));
+      states[static_cast<std::size_t>(time * directions + direction)] = cell.h;
+    }
+    last_h.push_back(cell.h);
+    last_c.push_back(cell.c);
+  }
+  const auto give = [&](std::size_t index, const std::vector<tensor_id>& parts) {
+    if (!layer.source.has_output(index)) return;
+    const tensor_id all = make.reshape(make.concat(parts, 0), {std::ssize(parts), batch, units});
+    layer.give(op.layout ? make.transpose(all, {1, 0, 2}) : all, index);
+  };
+  give(0, states);
+  give(1, last_h);
+  give(2, last_c);
+}
+
+// ---- Streaming layers ----
+
+REQUANT_LAZY tensor_id variable_handle(file_graph& part, const std::string& name) {
+  const tensor_id handle = file_builder<>(part, name)
+                               .emit(builtin::var_handle, {}, {name, dtype::float32, shape{}},
+                                     file_options{var_handle_options::type}
+                                         .set(var_handle_options::container, "")
+                                         .set(var_handle_options::shared_name, name));
+  part[handle].is_resource = true;
+  return handle;
+}
+
+/// The last `count` frames of `x` as [1, count, pixels, channels], the oldest first. A variable holds all but the
+/// newest, and starts as zeros.
+REQUANT_LAZY tensor_id last_frames(const node_export& layer, tensor_id x, std::int64_t count) {
+  const auto& make = layer.make;
+  const std::int64_t channels = make.dims(x).empty() ? 1 : make.dims(x).back();
+  const auto pixels = static_cast<std::int64_t>(element_count(make.dims(x))) / channels;
+  const tensor_id frame = make.reshape(x, {1, 1, pixels, channels});
+  if (count == 1) return frame;
+
+  file_graph& start = layer.file.start;
+  const std::string name = text(layer.source.name, ":history", start.operators.size() / 2);
+  const shape kept{1, count - 1, pixels, channels};
+  const tensor zero = converted(scalar_tensor(make[x].quantized ? map_of(make[x]).zero_point : 0), make[x].type);
+  const tensor_id zeros = file_builder<>(start, name).constant(broadcast_to(zero, kept), make[x].quantized);
+  const tensor_id first_handle = variable_handle(start, name);
+  start.operators.push_back({builtin::assign_variable, {first_handle, zeros}});
+
+  const tensor_id handle = variable_handle(layer.file.main, name);
+  const tensor_id frames = make.concat({make.emit(builtin::read_variable, {handle}, make.like(x, kept)), frame}, 1);
+  const tensor_id newer = make.part_of(frames, 1, 1, count - 1);
+  layer.file.main.operators.push_back({builtin::assign_variable, {handle, newer}});
+  return frames;
+}
+
+REQUANT_LAZY void write_fifo(const node_export& layer) {
+  layer.give(last_frames(layer, layer.moved_in(0), layer.as<ops::fifo>().size));
+}
+
+/// One window covers the frames from top to bottom.
+REQUANT_LAZY void write_buffer_temp_conv(const node_export& layer) {
+  layer_operands operands = layer_operands::of(layer);
+  const shape filter = operands.weights.extents();
+  const std::int64_t dilation = layer.as<ops::buffer_temp_conv>().dilation;
+  const tensor_id frames = last_frames(layer, layer.real_in(0), (filter[1] - 1) * dilation + 1);
+  operands.weights.reshape({filter[0], filter[1], 1, filter[2]});
+  const window_attributes attributes{.dilations = {dilation, 1}, .pads = {}};
+  layer.give(
+      convolve(layer, frames, std::move(operands), attributes.place(layer.make.dims(frames), {filter[1], 1}).space));
+}
+
+REQUANT_LAZY rule_table<node_writer> state_writers() {
+  static constexpr format_rule<node_writer> rules[] = {
+      {each_of<ops::rnn, ops::gru, ops::lstm>, write_recurrent<>},
+      {ops::fifo::name, write_fifo<>},
+      {ops::buffer_temp_conv::name, write_buffer_temp_conv<>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/export/exporter.hpp ----
+// From a graph to the tensors and the builtin operators of a .tflite file.
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::writing {
+
+REQUANT_LAZY void write_node(const node_export& subject) {
+  const auto* rule = find_rule<node_writer>({layer_writers(), arithmetic_writers(), function_writers(),
+                                             movement_writers(), resize_writers(), state_writers()},
+                                            subject.source.op);
+  require(rule != nullptr, "the target has no such operator");
+  rule->action(subject);
+}
+
+/// What one node becomes, by itself. It throws if the node cannot be written.
+REQUANT_LAZY file_graph builtins_for(const node& subject, const graph& model) {
+  file_model file;
+  tensor_ids ids;
+  write_node(node_export(model, subject, file, ids));
+  for (const value_id id : subject.outputs) {
+    if (id != no_value) file.main.outputs.push_back(ids.at(id));
+  }
+  drop_unused(file.main);
+  return std::move(file.main);
+}
+
+REQUANT_LAZY bool computes_codes(const graph& model) {
+  return std::ranges::any_of(model.values, [](const value& held) { return held.quantized && !held.constant; });
+}
+
+REQUANT_LAZY class exporter {
+ public:
+  static constexpr const char* advice = "start from the float model, with 'requant quantize --target litert'";
+
+  exporter(graph model, const registry& operators) : model_(prepared(std::move(model), operators)), edit_(model_) {}
+
+  file_model run() && {
+    std::ranges::for_each(model_.inputs, [&](value_id id) { take_channels_last(edit_, id); });
+    std::ranges::for_each(model_.outputs, [&](value_id id) { give_channels_last(edit_, id); });
+    std::ranges::for_each(model_.outputs, [&](value_id id) { narrow_positions(edit_, id); });
+    std::ranges::for_each(model_.inputs, [&](value_id id) { declare_input(id); });
+    write_nodes();
+    std::ranges::for_each(model_.outputs, [&](value_id id) { declare_output(id); });
+    if (!file_.start.operators.empty()) {
+      const auto options = file_options{call_once_options::type}.set(call_once_options::init_subgraph_index, 1);
+      file_.main.operators.insert(file_.main.operators.begin(), {builtin::call_once, {}, {}, options});
+    }
+    drop_unused(file_.main);
+    name_tensors();
+    return std::move(file_);
+  }
+
+ private:
+  static graph prepared(graph model, const registry& operators) {
+    check_structure(model);
+    const bool has_own_bits =
+        model.arithmetic == arithmetic_kind::tflite || model.arithmetic == arithmetic_kind::ethos_u;
+    require(has_own_bits || !computes_codes(model), "the model has the arithmetic ", model.arithmetic,
+            ", so LiteRT would compute something else; ", advice);
+    fix_batch(model);
+    for (const value_id id : model.inputs) {
+      require(has_static_shape(model.values[id]), "the shape of input '", model.values[id].name,
+              "' is not fixed; a sample fixes it, as in 'requant export --input'");
+    }
+    sort_nodes(model);
+    if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
+    return model;
+  }
+
+  void declare_input(value_id id) {
+    const value_id stored = stored_input(edit_, id);
+    value declared = edit_[stored];
+    declared.name = edit_[id].name;
+    file_type_of(declared);
+    file_.main.inputs.push_back(ids_[stored] = file_.main.add(std::move(declared)));
+  }
+
+  /// Every node that cannot be written is named in one message.
+  void write_nodes() {
+    std::string lines;
+    for (const node& current : model_.nodes) {
+      if (rewriter::is_erased(current) || (current.has_output(0) && ids_.contains(current.outputs[0]))) continue;
+      catching<error>([&] { write_node(node_export(model_, current, file_, ids_)); },
+                      [&](const error& cause) { lines += text("\n  ", describe(current), ": ", cause.what()); });
+    }
+    require(lines.empty(), "these nodes cannot be written as .tflite",
+            computes_codes(model_) ? text(" (", advice, ")") : "", ":", lines);
+  }
+
+  /// An output is computed, and is a tensor of its own.
+  void declare_output(value_id id) {
+    const value_id stored = stored_output(edit_, id);
+    file_graph& part = file_.main;
+    tensor_id result = ids_.contains(stored) ? ids_.at(stored) : part.add(edit_[stored]);
+    if (part[result].constant ||
+        std::ranges::count(part.inputs, result) + std::ranges::count(part.outputs, result) > 0) {
+      result = file_builder<>(part, edit_[id].name).copy(result, part[result].dims());
+    }
+    part[result].name = edit_[id].name;
+    part.outputs.push_back(result);
+  }
+
+  /// Inputs and outputs keep their names, and any other tensor gets a number if its name is taken.
+  void name_tensors() {
+    file_graph& part = file_.main;
+    std::set<tensor_id> ends(part.inputs.begin(), part.inputs.end());
+    ends.insert(part.outputs.begin(), part.outputs.end());
+    std::set<std::string> taken;
+    std::ranges::for_each(ends, [&](tensor_id id) { taken.insert(part[id].name); });
+    for (tensor_id id = 0; std::cmp_less(id, part.tensors.size()); ++id) {
+      while (!ends.contains(id) && !taken.insert(part[id].name).second) {
+        part[id].name += text("#", id);
+      }
+    }
+  }
+
+  graph model_;
+  rewriter edit_;
+  file_model file_;
+  tensor_ids ids_;
+};
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/targets/ethos_u/vela.ipp ----
+// Vela's limits, on the builtin operators that a node is written as.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <functional>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail::vela {
+
+using tflite::builtin;
+using tflite::padding_kind;
+using tflite::writing::file_graph;
+using tflite::writing::file_operator;
+
+/// One operator of a file. Each check throws if Vela would leave it to the CPU.
+REQUANT_LAZY class placed_operator {
+ public:
+  placed_operator(const file_graph& part, const file_operator& step) : part_(part), step_(step) {}
+
+  void check() const {
+    if (keeps_state()) return;
+    const value& y = part_[step_.outputs[0]];
+    const bool gives_positions = is_one_of({builtin::arg_max, builtin::reshape}) && !is_floating(y.type);
+    require(y.quantized || gives_positions, "Vela leaves ", name_of(step_.code), " of ", y.type, " to the CPU");
+    switch (step_.code) {
+      case builtin::conv_2d: return check_conv();
+      case builtin::depthwise_conv_2d: return check_depthwise();
+      case builtin::transpose_conv: return check_transposed();
+      case builtin::fully_connected: return check_weights(0);
+      case builtin::average_pool_2d:
+      case builtin::max_pool_2d: return check_pool();
+      case builtin::mean: return check_mean();
+      case builtin::batch_matmul: return check_product();
+      case builtin::resize_bilinear: return check_resize<tflite::resize_bilinear_options>();
+      case builtin::resize_nearest_neighbor: return check_resize<tflite::resize_nearest_neighbor_options>();
+      case builtin::strided_slice: return check_steps();
+      case builtin::transpose: return check_transpose();
+      case builtin::softmax: return check_softmax();
+      case builtin::arg_max: return check_arg_max();
+      case builtin::quantize:
+        return require(part_[step_.inputs[0]].quantized.has_value(), "its input is not quantized");
+      default: require(has_no_limits(), "Vela leaves ", name_of(step_.code), " to the CPU");
+    }
+  }
+
+ private:
+  static constexpr std::int64_t longest_stride = 3;
+  static constexpr std::int64_t longest_axis = 65536;
+
+  bool is_one_of(std::initializer_list<builtin> codes) const { return std::ranges::count(codes, step_.code) > 0; }
+
+  /// The CPU keeps the variables, and computes nothing for them.
+  bool keeps_state() const {
+    return is_one_of({builtin::var_handle, builtin::read_variable, builtin::assign_variable});
+  }
+
+  bool has_no_limits() const {
+    using enum builtin;
+    return is_one_of({add,           sub,        mul,        maximum, minimum,    prelu,      logistic,
+                      tanh,          hard_swish, leaky_relu, gelu,    elu,        exp,        reshape,
+                      concatenation, slice,      pad,        padv2,   mirror_pad, reduce_max, reduce_min});
+  }
+
+  const shape& dims(std::size_t input) const { return part_[step_.inputs[input]].dims(); }
+  const shape& result() const { return part_[step_.outputs[0]].dims(); }
+  shape integers(std::size_t input) const { return to_vector<std::int64_t>(*part_[step_.inputs[input]].constant); }
+
+  template <class Options>
+  bool has_short_strides() const {
+    return std::max(step_.options.get(Options::stride_h), step_.options.get(Options::stride_w)) <= longest_stride;
+  }
+
+  void check_weights(std::size_t channel_axis) const {
+    constexpr std::int64_t largest_sum = std::int64_t{127} * 65536;
+    const shape weights = integers(1);
+    const axis_split around = split_at(dims(1), channel_axis);
+    shape sums(around.extent);
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      sums[i / around.inner % around.extent] += std::abs(weights[i]);
+    }
+    require(std::ranges::max(sums) <= largest_sum, "the magnitudes of a filter's weights add up to more than ",
+            +largest_sum);
+    const auto fits = [](std::int64_t bias) { return qint<40>::codes.contains(bias); };
+    require(std::ranges::all_of(integers(step_.inputs.size() - 1), fits), "its bias has more than 40 bits");
+  }
+
+  void check_conv() const {
+    using options = tflite::conv_2d_options;
+    const bool is_plain = step_.options.get(options::padding) == padding_kind::valid &&
+                          step_.options.get(options::dilation_h) == 1 && step_.options.get(options::dilation_w) == 1;
+    require(is_plain || has_short_strides<options>(), "a stride is above 3, with padding or dilation");
+    check_weights(0);
+  }
+
+  void check_depthwise() const {
+    require(has_short_strides<tflite::depthwise_conv_2d_options>(), "a stride is above 3");
+    check_weights(3);
+  }
+
+  void check_transposed() const {
+    const std::int32_t down = step_.options.get(tflite::transpose_conv_options::stride_h);
+    const std::int32_t across = step_.options.get(tflite::transpose_conv_options::stride_w);
+    const auto is_flat = [&](std::size_t axis) { return dims(1)[axis] == 1 && dims(2)[axis] == 1; };
+    require(std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2)),
+            "its strides are neither 1 nor 2");
+    check_weights(0);
+  }
+
+  void check_pool() const {
+    using options = tflite::pool_2d_options;
+    const bool is_valid = step_.options.get(options::padding) == padding_kind::valid;
+    const std::int64_t height = step_.options.get(options::filter_height);
+    const std::int64_t width = step_.options.get(options::filter_width);
+    require(is_valid || has_short_strides<options>(), "a stride is above 3, with padding");
+    require(height <= 256 && height * width <= longest_axis, "its window is too large");
+    require(is_valid || step_.code == builtin::max_pool_2d || std::max(height, width) <= 8,
+            "its window spans more than 8, with padding");
+  }
+
+  void check_mean() const {
+    const std::int64_t height = dims(0)[1] / result()[1];
+    const std::int64_t width = dims(0)[2];
+    const bool is_wide = part_[step_.inputs[0]].type == dtype::int16;
+    require(std::max(height, width) <= 4096 && (!is_wide || height * width <= longest_axis),
+            "it takes too many pixels");
+  }
+
+  void check_product() const {
+    require(part_[step_.inputs[0]].type == dtype::int8, "it multiplies two tensors of 16 bits");
+    require(std::max(dims(0).back(), result().back()) <= longest_axis, "an axis is longer than ", +longest_axis);
+  }
+
+  template <class Options>
+  void check_resize() const {
+    const shape& x = dims(0);
+    if (x == result() || (x[1] == 1 && x[2] == 1)) return;
+    const std::int64_t less = step_.options.get(Options::align_corners) ? 1 : 0;
+    const auto grows_by = [&](std::int64_t factor) {
+      const auto grows = [&](std::size_t axis) {
+        return result()[axis] - less == factor * (x[axis] - less) || result()[axis] * x[axis] == 1;
+      };
+      return grows(1) && grows(2);
+    };
+    const bool only_doubles = step_.code == builtin::resize_bilinear && step_.options.get(Options::half_pixel_centers);
+    require(grows_by(2) || (!only_doubles && (grows_by(4) || grows_by(8))), "it does not grow an image by ",
+            only_doubles ? "2" : "2, 4 or 8");
+  }
+
+  void check_steps() const {
+    const shape steps = integers(3);
+    for (std::size_t back = 1; back <= steps.size(); ++back) {
+      require(steps[steps.size() - back] == 1 || back == 2 || back == 3,
+              "it steps along another axis than height and width");
+    }
+  }
+
+  void check_transpose() const {
+    shape extents = dims(0);
+    const bool is_one_image =
+        element_count(extents) == element_count(std::span(extents).last(std::min<std::size_t>(extents.size(), 3)));
+    std::ranges::sort(extents, std::greater());
+    extents.resize(is_one_image ? 1 : extents.size() - 2);
+    require(std::cmp_less_equal(element_count(extents), longest_axis), "it moves axes that are too long");
+  }
+
+  void check_softmax() const {
+    const shape x = with_rank(dims(0), std::max<std::size_t>(dims(0).size(), 3));
+    require(x.end()[-3] * x.end()[-2] < longest_axis, "it has too many rows");
+  }
+
+  void check_arg_max() const {
+    require(part_[step_.inputs[0]].quantized && integers(1).front() + 1 == std::ssize(dims(0)) && dims(0).back() <= 127,
+            "it does not choose among at most 127 codes along the last axis");
+  }
+
+  const file_graph& part_;
+  const file_operator& step_;
+};
+
+}  // namespace detail::vela
+
+REQUANT_API lowering_target vela_target() {
+  using namespace detail;
+  const auto objection = [](const node& subject, const graph& model) {
+    const auto attempt = [&] {
+      const vela::file_graph part = tflite::writing::builtins_for(subject, model);
+      require(!subject.is<ops::table>() || part.operators.size() == 1, "Vela has no builtin for its function, at ",
+              model.values[subject.inputs[0]].type);
+      for (const vela::file_operator& written : part.operators) {
+        vela::placed_operator<>(part, written).check();
+      }
+      return std::string();
+    };
+    return catching<error>(attempt, [](const error& cause) { return std::string(cause.what()); });
+  };
+  lowering_target target = litert_target();
+  target.name = "ethos-u";
+  target.arithmetic = arithmetic_kind::ethos_u;
+  target.types = {dtype::int8, dtype::uint8, dtype::int16};
+  target.operators = {{{}, objection}};
+  target.float_operators.clear();
+  return target;
+}
+
+}  // namespace requant
+
+// ---- requant/targets/litert/scales.hpp ----
+// The rewrites that give each node the codes and the scales that its builtin operator asks for.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::litert {
+
+/// One width for each operator. A builtin saturates at the ends of its type, so symmetric codes gain the lowest.
+REQUANT_LAZY quantization builtin_codes(const node& subject, value_id id, const graph_editor& edit) {
+  quantization wanted = circle::one_width(subject, id, edit);
+  const bool is_symmetric = wanted.codes.min == -wanted.codes.max;
+  const bool fills_type = wanted.codes.max == INT8_MAX || wanted.codes.max == INT16_MAX;
+  if (!edit[id].constant && is_symmetric && fills_type) --wanted.codes.min;
+  return wanted;
+}
+
+/// A new value with the shape of `model`, and other codes.
+REQUANT_LAZY value with_codes(const graph_editor& edit, value_id model, std::string_view suffix, quantization codes) {
+  value result = edit.like(model, suffix);
+  result.type = codes.storage();
+  result.quantized = std::move(codes);
+  return result;
+}
+
+/// Has `subject` give `codes`, and a Requantize the former ones.
+REQUANT_LAZY void give_codes(node& subject, graph_editor& edit, const quantization& codes) {
+  value& own = edit[follow_with(edit, subject, ops::requantize::name)];
+  own.quantized = codes;
+  own.type = codes.storage();
+}
+
+/// An input of integers has the scale 1 in the file, so that its codes mean what the model's input does.
+REQUANT_LAZY bool count_integers_as_codes(node& root, graph_editor& edit) {
+  const value& y = edit[root.outputs[0]];
+  if (!root.is<ops::identity>() || edit[root.inputs[0]].quantized || !y.quantized) return false;
+  if (y.quantized->maps == std::vector{affine{}}) return false;
+  const value codes = with_codes(edit, root.outputs[0], ":codes", {{affine{}}, y.quantized->codes});
+  edit.set_input(root, 0, edit.add_node(ops::identity::name, {root.inputs[0]}, {}, codes));
+  return true;
+}
+
+/// An input has one scale in the file. Where it is quantized several times, the others follow from the widest.
+REQUANT_LAZY bool share_input_codes(node& root, graph_editor& edit) {
+  if (!root.is<ops::quantize>() || !edit.is_input(root.inputs[0])) return false;
+  const auto readers = edit.users(root.inputs[0]);
+  if (!std::ranges::all_of(readers, [](const node* reader) { return reader->is<ops::quantize>(); })) return false;
+  const node* widest = std::ranges::max(readers, {}, [&](const node* reader) {
+    const quantization& codes = quantization_of(edit[reader->outputs[0]]);
+    return codes.per_tensor().scale * static_cast<double>(codes.codes.max - codes.codes.min);
+  });
+  if (widest == &root) return false;
+  edit.replace(root, ops::requantize::name, {widest->outputs[0]});
+  return true;
+}
+
+REQUANT_LAZY bool fix_softmax_scale(node& root, graph_editor& edit) {
+  const value& y = edit[root.outputs[0]];
+  if (!root.is<ops::softmax>() || !y.quantized || y.quantized == tflite::writing::probability_codes(y.type))
+    return false;
+  give_codes(root, edit, tflite::writing::probability_codes(y.type));
+  return true;
+}
+
+/// MAXIMUM and MINIMUM compare codes, so their operands need the scale of the result.
+REQUANT_LAZY bool align_operands(node& root, graph_editor& edit) {
+  const std::optional<quantization> wanted = edit[root.outputs[0]].quantized;
+  if (!root.is<ops::max, ops::min>() || !wanted) return false;
+  bool changed = false;
+  for (std::size_t index = 0; index < root.inputs.size(); ++index) {
+    const value_id id = root.inputs[index];
+    if (!edit[id].quantized || edit[id].quantized == wanted) continue;
+    edit.set_input(root, index,
+                   edit.add_node(ops::requantize::name, {id}, {}, with_codes(edit, id, ":aligned", *wanted)));
+    changed = true;
+  }
+  return changed;
+}
+
+/// A mean or a sum of codes over neighbouring axes becomes a GlobalAveragePool, which rounds as MEAN does. A sum has
+/// the codes of that mean, under a larger scale.
+REQUANT_LAZY bool reduction_to_mean(node& root, graph_editor& edit) {
+  const value x = edit[root.inputs[0]];
+  const value y = edit[root.outputs[0]];
+  if (!root.is<ops::reduce_mean, ops::reduce_sum>() || !x.quantized || !y.quantized) return false;
+  if (!has_static_shape(x) || !can_be_view(y) || (root.has_input(1) && !edit.integers(root, 1))) return false;
+  const shape axes = tflite::writing::reduced_axes({edit.model(), root});
+  if (axes.empty() || axes.back() - axes.front() + 1 != std::ssize(axes)) return false;
+
+  const shape extents = extents_of(x);
+  const auto count_of = [&](std::int64_t first, std::int64_t end) {
+    return static_cast<std::int64_t>(element_count(shape(extents.begin() + first, extents.begin() + end)));
+  };
+  const std::int64_t outer = count_of(0, axes.front());
+  const std::int64_t count = count_of(axes.front(), axes.back() + 1);
+  const std::int64_t inner = count_of(axes.back() + 1, std::ssize(extents));
+  const bool is_image = extents.size() == 4 && axes == shape{1, 2};
+  const value_id rows = add_integers(edit, root, is_image ? extents : shape{outer, 1, count, inner});
+  const value_id image = add_mover(edit, ops::reshape::name, {root.inputs[0], rows}, {}, ":image");
+
+  value mean = edit.like(root.outputs[0], ":mean");
+  mean.extents.reset();
+  value sum = mean;
+  if (root.is<ops::reduce_sum>()) mean.quantized->maps.front().scale /= static_cast<float>(count);
+  const value_id pooled = edit.add_node(ops::global_average_pool::name, {image}, {}, mean);
+  return become_view(root, edit, edit.add_node(ops::identity::name, {pooled}, {}, sum));
+}
+
+/// BATCH_MATMUL has no factor, so the product gets a scale that has it.
+REQUANT_LAZY bool split_product_factor(node& root, graph_editor& edit) {
+  const float alpha = root.is<ops::matmul>() ? root.as<ops::matmul>().alpha : 1;
+  if (alpha == 1 || !(alpha > 0) || !edit[root.outputs[0]].quantized) return false;
+  edit[follow_with(edit, root, ops::identity::name)].quantized->maps.front().scale /= alpha;
+  root.attributes.erase("alpha");
+  return true;
+}
+
+/// An operator that takes codes of any scale reads those from before a Requantize that loses nothing but precision.
+REQUANT_LAZY bool skip_requantize(node& root, graph_editor& edit) {
+  if (!root.is<ops::add, ops::dequantize, ops::matmul, ops::mul, ops::sub>()) return false;
+  for (std::size_t index = 0; index < root.inputs.size(); ++index) {
+    const node* conversion = edit.producer<ops::requantize>(root.inputs[index]);
+    const value_id source = conversion != nullptr ? conversion->inputs[0] : no_value;
+    if (edit.producer<ops::softmax, ops::table>(source) == nullptr) continue;
+    if (edit[source].type != edit[root.inputs[index]].type) continue;
+    edit.set_input(root, index, source);
+    drop_stated_multipliers(root);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace requant::detail::litert
+
+// ---- requant/targets/litert/functions.hpp ----
+// The rewrites that turn a Table into the builtin operators for its function, however that was spelt.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::litert {
+
+using tflite::writing::builtin_function;
+using tflite::writing::map_of;
+
+/// The function of a Table of codes, at each code of its input.
+struct sampled_function {
+  std::vector<double> x{};
+  std::vector<double> y{};
+  double tolerance = 0;  ///< a small part of a step of the result
+
+  REQUANT_LAZY static std::optional<sampled_function> of(const node& table, const graph_editor& edit) {
+    const value& input = edit[table.inputs[0]];
+    const value& output = edit[table.outputs[0]];
+    if (!table.is<ops::table>() || table.bodies.empty() || !input.quantized || !output.quantized) return std::nullopt;
+    if (input.type != output.type) return std::nullopt;
+    const auto function = function_of_body(table.bodies[0], edit.operators());
+    sampled_function sampled{.tolerance = map_of(output).scale / 16};
+    for (std::int64_t code = input.quantized->codes.min; code <= input.quantized->codes.max; ++code) {
+      sampled.y.push_back(function(sampled.x.emplace_back(map_of(input).dequantize(code))));
+    }
+    return sampled;
+  }
+
+  bool follows(const auto& function) const {
+    return std::ranges::equal(x, y,
+                              [&](double at, double result) { return std::abs(function(at) - result) <= tolerance; });
+  }
+};
+
+/// clamp(slope x + offset), such as a hard sigmoid, becomes a Mul that only changes the scale, and an Add.
+REQUANT_LAZY bool line_to_arithmetic(node& root, graph_editor& edit) {
+  const std::optional<sampled_function> f = sampled_function::of(root, edit);
+  if (!f) return false;
+  const auto ends = std::ranges::minmax(f->y);
+  const auto is_inside = [&](double result) { return ends.min < result && result < ends.max; };
+  const auto first = static_cast<std::size_t>(std::ranges::find_if(f->y, is_inside) - f->y.begin());
+  const auto count = static_cast<std::size_t>(std::ranges::count_if(f->y, is_inside));
+  if (count < 2) return false;
+  const double slope = (f->y[first + count - 1] - f->y[first]) / (f->x[first + count - 1] - f->x[first]);
+  const double offset = f->y[first] - slope * f->x[first];
+  const auto line = [&](double at) { return slope * at + offset; };
+  if (slope == 0 || !f->follows([&](double at) { return std::clamp(line(at), ends.min, ends.max); })) return false;
+
+  const auto number = [&](double real) {
+    const code_range codes = tflite::writing::codes_of_type(edit[root.inputs[0]]);
+    const auto scale = static_cast<float>(std::abs(real) / static_cast<double>(codes.max));
+    const affine map{real == 0 ? map_of(edit[root.outputs[0]]).scale : scale};
+    return edit.add_constant(root.name + ":number",
+                             converted(scalar_tensor(map.quantize(real, codes)), storage_for(codes)),
+                             quantization{{map}, codes});
+  };
+  value_id x = root.inputs[0];
+  if (std::abs(slope - 1) > 1e-6) {
+    quantization scaled{{map_of(edit[x])}, tflite::writing::codes_of_type(edit[x])};
+    affine& map = scaled.maps.front();
+    map.scale *= static_cast<float>(std::abs(slope));
+    if (slope < 0 && edit[x].type == dtype::int8) map.zero_point = -1 - map.zero_point;
+    x = edit.add_node(ops::mul::name, {x, number(slope)}, {}, with_codes(edit, root.outputs[0], ":scaled", scaled));
+  }
+  attribute_map clamp;
+  const auto reach = std::ranges::minmax({line(f->x.front()), line(f->x.back())});
+  if (reach.min < ends.min - f->tolerance) clamp["min"] = static_cast<float>(ends.min);
+  if (reach.max > ends.max + f->tolerance) clamp["max"] = static_cast<float>(ends.max);
+  edit.replace(root, ops::add::name, {x, number(std::abs(offset) < f->tolerance ? 0 : offset)}, std::move(clamp));
+  return true;
+}
+
+/// A Table gets the entries of the builtin that has its function, and the scale that this gives.
+REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
+  const value& x = edit[root.inputs[0]];
+  const value& y = edit[root.outputs[0]];
+  const std::optional<sampled_function> f = sampled_function::of(root, edit);
+  if (!f) return false;
+  for (const builtin_function& function : tflite::writing::functions_for(root, edit.model().arithmetic)) {
+    if (!f->follows([&](double at) { return double{function(static_cast<float>(at))}; })) continue;
+    const quantization codes = function.codes_for(y);
+    const std::optional<tensor> entries = function.entries(x, codes);
+    if (!entries) continue;
+    if (y.quantized == codes && !root.as<ops::table>().form && *entries == *root.as<ops::table>().entries) return false;
+    root.attributes = {{"entries", share(*entries)}};
+    if (y.quantized != codes) give_codes(root, edit, codes);
+    return true;
+  }
+  return false;
+}
+
+/// x * sigmoid(x) becomes those two.
+REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
+  const value_id x = root.inputs[0];
+  const std::optional<sampled_function> f = sampled_function::of(root, edit);
+  const builtin_function sigmoid{tflite::builtin::logistic};
+  if (!f || !f->follows([&](double at) { return at * sigmoid(static_cast<float>(at)); })) return false;
+  const quantization codes = sigmoid.codes_for(edit[x]);
+  const std::optional<tensor> entries = sigmoid.entries(edit[x], codes);
+  if (!entries) return false;
+
+  const value_id gate = edit.add_node(ops::table::name, {x}, {{"entries", share(*entries)}},
+                                      with_codes(edit, root.outputs[0], ":gate", codes));
+  graph& body = edit.producer(gate)->bodies.emplace_back();
+  const value_id argument = body.add_input(root.name + ":gate:x", dtype::float32, {});
+  body.outputs = {body.add_node(root.name + ":gate:body", ops::sigmoid::name, {argument})};
+  edit.replace(root, ops::mul::name, {x, gate});
+  return true;
+}
+
+/// A Table that interpolates gets an entry for each code, which GATHER can read.
+REQUANT_LAZY bool spell_out_table(node& root, graph_editor& edit) {
+  const value& x = edit[root.inputs[0]];
+  if (!root.is<ops::table>() || !x.quantized || !root.as<ops::table>().form) return false;
+  tensor entries = results_for(root, x, edit[root.outputs[0]], all_codes(x.quantized->codes), edit.operators());
+  root.attributes = {{"entries", share(std::move(entries))}};
+  return true;
+}
+
+}  // namespace requant::detail::litert
+
+// ---- requant/targets/litert/layout.hpp ----
+// The rewrites that spare a .tflite file its transposes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <set>
+#include <vector>
+
+namespace requant::detail::litert {
+
+/// DepthToSpace and SpaceToDepth are channel-first. As a Transpose between Reshapes they merge with their neighbours.
+REQUANT_LAZY bool shuffle_to_transpose(node& root, graph_editor& edit) {
+  const value& x = edit[root.inputs[0]];
+  if (!root.is<ops::depth_to_space, ops::space_to_depth>() || !has_static_shape(x) || !can_be_view(x)) return false;
+  const auto axes = tflite::writing::shuffled_axes::of(root, extents_of(x));
+  const value_id split =
+      add_mover(edit, ops::reshape::name, {root.inputs[0], add_integers(edit, root, axes.extents)}, {}, ":blocks");
+  return become_view(root, edit, add_mover(edit, ops::transpose::name, {split}, {{"perm", axes.order}}, ":moved"));
+}
+
+/// A Dequantize moves behind a change of layout, so that an output is moved as codes and can be given as such.
+REQUANT_LAZY bool sink_dequantize(node& root, graph_editor& edit) {
+  const node* conversion =
+      root.is<ops::reshape, ops::transpose>() ? edit.producer<ops::dequantize>(root.inputs[0]) : nullptr;
+  if (conversion == nullptr || !has_one_scale(edit[conversion->inputs[0]])) return false;
+  std::vector<value_id> operands = root.inputs;
+  operands[0] = conversion->inputs[0];
+  edit.replace(root, ops::dequantize::name, {add_mover(edit, root.op, operands, root.attributes, ":moved")},
+               conversion->attributes);
+  return true;
+}
+
+/// The coarsest axes of which those of two shapes are both made.
+class shared_axes {
+ public:
+  REQUANT_LAZY static std::optional<shared_axes> of(const shape& a, const shape& b) {
+    std::set<std::int64_t> products{1};
+    for (const shape* extents : {&a, &b}) {
+      std::int64_t product = 1;
+      std::ranges::for_each(*extents, [&](std::int64_t extent) { products.insert(product *= extent); });
+    }
+    shared_axes shared;
+    for (auto next = std::next(products.begin()); next != products.end(); ++next) {
+      if (*next % *std::prev(next) != 0) return std::nullopt;
+      shared.extents.push_back(*next / *std::prev(next));
+    }
+    return shared;
+  }
+
+  shape extents;
+
+  /// The permutation of these axes that moves those of `coarse`, one of the two shapes, by `order`.
+  REQUANT_LAZY shape spread(const shape& coarse, const shape& order) const {
+    std::vector<shape> parts;
+    std::size_t axis = 0;
+    for (std::int64_t left : coarse) {
+      for (parts.emplace_back(); left > 1; left /= extents[axis++]) {
+        parts.back().push_back(static_cast<std::int64_t>(axis));
+      }
+    }
+    shape fine;
+    for (const std::int64_t moved : order) {
+      std::ranges::copy(parts[static_cast<std::size_t>(moved)], std::back_inserter(fine));
+    }
+    return fine;
+  }
+};
+
+/// Transpose(Reshape(Transpose(x))), such as a pixel shuffle, becomes one Transpose between Reshapes.
+REQUANT_LAZY bool merge_transposes_across_view(node& root, graph_editor& edit) {
+  const std::optional<shape> outer = transposed_by(edit, root.outputs[0]);
+  const node* view = outer ? edit.producer<ops::reshape>(root.inputs[0]) : nullptr;
+  const std::optional<shape> inner = view != nullptr ? transposed_by(edit, view->inputs[0]) : std::nullopt;
+  if (!outer || !inner || edit.sole_user(view->inputs[0]) == nullptr || edit.sole_user(root.inputs[0]) == nullptr)
+    return false;
+  const value& before = edit[view->inputs[0]];
+  const value& after = edit[root.inputs[0]];
+  if (!has_static_shape(before) || !has_static_shape(after) || !can_be_view(after)) return false;
+  const std::optional<shared_axes> shared = shared_axes::of(extents_of(before), extents_of(after));
+  if (!shared || shared->extents.empty()) return false;
+
+  const shape undone = shared->spread(extents_of(before), inverse_permutation(*inner));
+  const shape order = permuted(inverse_permutation(undone), shared->spread(extents_of(after), *outer));
+  const value_id source = before_transpose(edit, view->inputs[0]);
+  const value_id extents = add_integers(edit, root, permuted(shared->extents, undone));
+  const value_id split = add_mover(edit, ops::reshape::name, {source, extents}, {}, ":split");
+  return become_view(root, edit, add_mover(edit, ops::transpose::name, {split}, {{"perm", order}}, ":moved"));
+}
+
+}  // namespace requant::detail::litert
+
+// ---- requant/formats/common/compositions.hpp ----
+// The layers that more than one format has, and that are spelt out in other operators.
+
+#include <cstdint>
+#include <utility>
+
+namespace requant::detail {
+
+// ---- Attention ----
+
+/// [B, S, H * D] -> [B, S, H, D]
+REQUANT_LAZY value_id split_heads(const node_builder& make, value_id x, std::int64_t heads) {
+  require(heads > 0, "the number of heads must be positive");
+  const value_id count = make.integers({heads});
+  return make.reshape(x, {make.extents(x, 0, 2), count, make(ops::div::name, {make.extent(x, 2), count})});
+}
+
+/// [B, S, H, D] -> [B, S, H * D]
+REQUANT_LAZY value_id join_heads(const node_builder& make, value_id x) {
+  return make.reshape(x, {make.extents(x, 0, 2), make(ops::reduce_prod::name, {make.extents(x, 2)})});
+}
+
+/// a[B, H, L, K] times b[B, G, K, N], where H / G neighbouring heads of `a` share one of `b`. Those heads are just more
+/// rows of one matrix, so nothing is copied.
+REQUANT_LAZY value_id grouped_product(const node_builder& make, value_id a, value_id b, attribute_map attributes = {}) {
+  const value_id rows =
+      make(ops::mul::name, {make(ops::div::name, {make.extent(a, 1), make.extent(b, 1)}), make.extent(a, 2)});
+  const value_id stacked = make.reshape(a, {make.extent(a, 0), make.extent(b, 1), rows, make.extent(a, 3)});
+  const value_id product = make(ops::matmul::name, {stacked, b}, std::move(attributes));
+  return make.reshape(product, {make.extents(a, 0, 3), make.extent(product, 3)});
+}
+
+/// Turns pairs (a, b) of the leading `rotated` channels of x, which has 4 axes, into (a cos - b sin, a sin + b cos).
+/// 0 stands for all the channels. A pair is either neighbours, or the same channel of two halves.
+REQUANT_LAZY value_id rotate_pairs(const node_builder& make, value_id x, value_id cos, value_id sin,
+                                   std::int64_t rotated, bool is_interleaved) {
+  const value_id end = rotated == 0 ? make.extent(x, 3) : make.integers({rotated});
+  const value_id half = make(ops::div::name, {end, make.integer(2)});
+  const value_id stride = make.integers({is_interleaved ? 2 : 1});
+  const value_id a = make.slice(x, 3, make.integers({0}), is_interleaved ? end : half, stride);
+  const value_id b = make.slice(x, 3, is_interleaved ? make.integers({1}) : half, end, stride);
+  const value_id real = make(ops::sub::name, {make(ops::mul::name, {a, cos}), make(ops::mul::name, {b, sin})});
+  const value_id imaginary = make(ops::add::name, {make(ops::mul::name, {a, sin}), make(ops::mul::name, {b, cos})});
+
+  const std::int64_t pair_axis = is_interleaved ? 4 : 3;
+  const value_id pairs =
+      make.concat({make.unsqueeze(real, {pair_axis}), make.unsqueeze(imaginary, {pair_axis})}, pair_axis);
+  const value_id turned = make.reshape(pairs, {make.extents(x, 0, 3), end});
+  return rotated == 0 ? turned : make.concat({turned, make.slice(x, 3, end, make.extent(x, 3))}, 3);
+}
+
+// ---- Norms ----
+
+REQUANT_LAZY value_id power(const node_builder& make, value_id x, double exponent) {
+  if (exponent == 1) return x;
+  return exponent == 0.5 ? make(ops::sqrt::name, {x}) : make(ops::pow::name, {x, make.real(exponent)});
+}
+
+/// x / max(its L1 or L2 norm over `axes`, least)
+REQUANT_LAZY value_id over_norm(const node_builder& make, value_id x, value_id axes, bool is_euclidean, float least) {
+  const value_id norm = make(is_euclidean ? ops::reduce_l2::name : ops::reduce_l1::name, {x, axes});
+  return make.main(ops::div::name, {x, make(ops::clip::name, {norm}, {{"min", least}})});
+}
+
+/// The mean of x^2 along the last axis, from `before` channels before each to `after` after it, with zeros outside.
+REQUANT_LAZY value_id mean_square_of_channels(const node_builder& make, value_id x, std::int64_t before,
+                                              std::int64_t after) {
+  const value_id pixels = make.unsqueeze(make(ops::flatten::name, {make(ops::mul::name, {x, x})}, {{"axis", -1}}), {2});
+  return make(ops::average_pool::name, {pixels},
+              {{"kernel_shape", shape{before + 1 + after}}, {"pads", shape{before, after}}, {"count_include_pad", 1}});
+}
+
+struct response_curve {
+  float bias;
+  float alpha;
+  float beta;
+};
+
+/// x * (bias + alpha * mean)^-beta, where `mean` has as many elements as x.
+REQUANT_LAZY value_id damped(const node_builder& make, value_id x, value_id mean, const response_curve& curve) {
+  const value_id scaled = make(ops::mul::name, {mean, make.real_like(curve.alpha, mean)});
+  const value_id base = make(ops::add::name, {scaled, make.real_like(curve.bias, mean)});
+  return make.main(ops::mul::name, {x, make.reshape(power(make, base, -curve.beta), {make.extents(x, 0)})});
+}
+
+// ---- Images ----
+
+/// theta[N, k, k + 1] times the centre of each pixel of an image with the k extents `spatial` -> [N, spatial..., k]
+REQUANT_LAZY value_id transformed_pixels(const node_builder& make, value_id theta, value_id spatial,
+                                         bool aligns_corners) {
+  const value_id centres = make(ops::pixel_centres::name, {spatial}, {{"align_corners", std::int64_t{aligns_corners}}});
+  const value_id points =
+      make.main(ops::matmul::name, {make(ops::cast_like::name, {centres, theta}), theta}, {{"transpose_b", 1}});
+  return make.reshape(points, {make.extent(theta, 0), spatial, make.extent(theta, 1)});
+}
+
+}  // namespace requant::detail
+
+// ---- requant/formats/tflite/verified_table.hpp ----
+// The tables of a flatbuffer. Each field goes through the verifier as it is read, so none is trusted.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <flatbuffers/flatbuffers.h>
+
+namespace requant::detail::tflite::reading {
+
+class verified_file {
+ public:
+  /// A flatbuffer ends within 2 GiB. A larger file keeps its constants behind it.
+  REQUANT_LAZY explicit verified_file(std::span<const std::byte> contents)
+      : bytes(contents),
+        verifier(reinterpret_cast<const std::uint8_t*>(contents.data()),
+                 std::min<std::size_t>(contents.size(), INT32_MAX - 1), /*max_depth=*/2, /*max_tables=*/UINT32_MAX),
+        unspent_((std::uint64_t{1} << 24) + std::uint64_t{32} * contents.size()) {}
+
+  /// Any number of tables may refer to one list, so a small file could keep its reader busy for very long.
+  REQUANT_LAZY void spend(std::uint64_t count) {
+    require(count <= unspent_, "the file refers to its own parts too often");
+    unspent_ -= count;
+  }
+
+  std::span<const std::byte> bytes;
+  flatbuffers::Verifier verifier;
+
+ private:
+  std::uint64_t unspent_;
+};
+
+/// One that the file leaves out has the default in every field.
+class table {
+ public:
+  table() = default;
+
+  REQUANT_LAZY static table root_of(verified_file& file) {
+    const auto* start = reinterpret_cast<const std::uint8_t*>(file.bytes.data());
+    require(file.bytes.size() >= 8 && std::memcmp(start + 4, file_identifier.data(), file_identifier.size()) == 0,
+            "it is not a .tflite file");
+    require(reinterpret_cast<std::uintptr_t>(start) % 4 == 0, "its bytes are not aligned");
+    return at(file, 0);
+  }
+
+  explicit operator bool() const noexcept { return table_ != nullptr; }
+
+  template <class Number>
+  Number operator[](field<Number> wanted) const {
+    if (!has(wanted.slot())) return wanted.fallback;
+    check(table_->VerifyField<Number>(file_->verifier, wanted.slot(), 1));
+    return number_at<Number>(table_->GetAddressOf(wanted.slot()));
+  }
+
+  table operator[](field<table_ref> wanted) const {
+    return has(wanted.slot()) ? at(*file_, position_of(table_->GetAddressOf(wanted.slot()))) : table();
+  }
+
+  std::string operator[](field<string_ref> wanted) const {
+    const std::span letters = elements(wanted.slot(), 1);
+    if (!letters.empty()) file_->spend(letters.size());
+    return {letters.begin(), letters.end()};
+  }
+
+  std::span<const std::byte> operator[](field<vector_of<std::uint8_t>> wanted) const {
+    return std::as_bytes(elements(wanted.slot(), 1));
+  }
+
+  template <class Element>
+  auto operator[](field<vector_of<Element>> wanted) const {
+    constexpr bool has_tables = std::is_same_v<Element, table_ref>;
+    constexpr std::size_t width = has_tables ? sizeof(flatbuffers::uoffset_t) : sizeof(Element);
+    const std::span stored = elements(wanted.slot(), width);
+    if (!stored.empty()) file_->spend(stored.size());
+    std::vector<std::conditional_t<has_tables, table, Element>> items;
+    for (std::size_t first = 0; first < stored.size(); first += width) {
+      if constexpr (has_tables) {
+        items.push_back(at(*file_, position_of(&stored[first])));
+      } else {
+        items.push_back(number_at<Element>(&stored[first]));
+      }
+    }
+    return items;
+  }
+
+ private:
+  table(verified_file& file, const flatbuffers::Table* start) : file_(&file), table_(start) {}
+
+  static void check(bool is_sound) { require(is_sound, "the file is damaged or cut short"); }
+
+  template <class Number>
+  static Number number_at(const std::uint8_t* place) {
+    if constexpr (std::is_same_v<Number, bool>) {
+      return *place != 0;
+    } else {
+      Number number{};
+      std::memcpy(&number, place, sizeof number);
+      return flatbuffers::EndianScalar(number);
+    }
+  }
+
+  /// Where the offset at `position` leads.
+  static const std::uint8_t* followed(verified_file& file, std::size_t position) {
+    const std::size_t offset = file.verifier.VerifyOffset(position);
+    check(offset != 0);
+    return reinterpret_cast<const std::uint8_t*>(file.bytes.data()) + position + offset;
+  }
+
+  static table at(verified_file& file, std::size_t position) {
+    const auto* start = reinterpret_cast<const flatbuffers::Table*>(followed(file, position));
+    check(start->VerifyTableStart(file.verifier) && file.verifier.EndTable());
+    return {file, start};
+  }
+
+  bool has(std::uint16_t slot) const { return table_ != nullptr && table_->CheckField(slot); }
+
+  std::size_t position_of(const std::uint8_t* place) const {
+    return static_cast<std::size_t>(place - reinterpret_cast<const std::uint8_t*>(file_->bytes.data()));
+  }
+
+  std::span<const std::uint8_t> elements(std::uint16_t slot, std::size_t width) const {
+    if (!has(slot)) return {};
+    const std::uint8_t* list = followed(*file_, position_of(table_->GetAddressOf(slot)));
+    check(file_->verifier.VerifyVectorOrString(list, width));
+    return {list + sizeof(flatbuffers::uoffset_t), number_at<flatbuffers::uoffset_t>(list) * width};
+  }
+
+  verified_file* file_ = nullptr;
+  const flatbuffers::Table* table_ = nullptr;
+};
+
+/// The element of a list that the file names by its number.
+template <class List>
+auto& numbered(List& list, std::int64_t number, std::string_view what) {
+  require(number >= 0 && std::cmp_less(number, list.size()), "there is no ", what, " ", number);
+  return list[static_cast<std::size_t>(number)];
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/stored_tensor.hpp ----
+// A file's tensors as values: their types, scales and constants.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+struct element_format {
+  tensor_type stored;
+  dtype type;
+  int packed_bits = 0;  ///< if several share a byte, the first in its lowest bits
+};
+
+REQUANT_LAZY element_format format_of(tensor_type stored) {
+  static constexpr element_format formats[] = {
+      {tensor_type::float32, dtype::float32},   {tensor_type::float16, dtype::float16},
+      {tensor_type::bfloat16, dtype::bfloat16}, {tensor_type::int8, dtype::int8},
+      {tensor_type::uint8, dtype::uint8},       {tensor_type::int16, dtype::int16},
+      {tensor_type::uint16, dtype::uint16},     {tensor_type::int32, dtype::int32},
+      {tensor_type::uint32, dtype::uint32},     {tensor_type::int64, dtype::int64},
+      {tensor_type::boolean, dtype::boolean},   {tensor_type::int4, dtype::int8, 4},
+      {tensor_type::int2, dtype::int8, 2}};
+  const auto* found = std::ranges::find(formats, stored, &element_format::stored);
+  require(found != std::end(formats), "its type, number ", static_cast<int>(stored),
+          ", is not supported: only booleans, integers and floats of up to 32 bits are, and int64");
+  return *found;
+}
+
+REQUANT_LAZY shape as_shape(const std::vector<std::int32_t>& numbers) { return {numbers.begin(), numbers.end()}; }
+
+/// What a tensor of integers says of its scales, if anything.
+REQUANT_LAZY std::optional<quantization> quantization_of(const table& source) {
+  const element_format format = format_of(source[tensor_fields::type]);
+  if (is_floating(format.type) || format.type == dtype::boolean) return std::nullopt;
+  const table given = source[tensor_fields::quantization];
+  require(given[quantization_fields::details_type] == 0, "scales for blocks, and custom ones, are not supported");
+  const std::vector<float> scales = given[quantization_fields::scale];
+  const std::vector<std::int64_t> zero_points = given[quantization_fields::zero_point];
+  if (scales.empty() || scales == std::vector{0.0F}) return std::nullopt;
+  require(zero_points.size() <= 1 || zero_points.size() == scales.size(), "it has ", scales.size(), " scales but ",
+          zero_points.size(), " zero points");
+
+  const int bits = format.packed_bits > 0 ? format.packed_bits : 8 * static_cast<int>(size_of(format.type));
+  const bool is_signed = format.type != dtype::uint8 && format.type != dtype::uint16;
+  quantization stated{.codes = code_range::of_width(std::min(bits, 32), is_signed)};
+  if (scales.size() > 1) stated.axis = given[quantization_fields::quantized_dimension];
+  for (std::size_t i = 0; i < scales.size(); ++i) {
+    const std::int64_t zero_point = zero_points.empty() ? 0 : zero_points[i % zero_points.size()];
+    require(std::isfinite(scales[i]) && scales[i] >= 0, "it has the scale ", scales[i]);
+    require(stated.codes.contains(zero_point), "its zero point ", zero_point, " is not one of its codes");
+    stated.maps.push_back(
+        {std::max(scales[i], std::numeric_limits<float>::min()), static_cast<std::int32_t>(zero_point)});
+  }
+  return stated;
+}
+
+/// Without its elements. Integers of 32 bits and more are plain, since most operators ignore their scales.
+REQUANT_LAZY value declared_value(const table& source) {
+  value declared{.name = source[tensor_fields::name], .extents = as_shape(source[tensor_fields::shape])};
+  within(text("tensor '", declared.name, "'"), [&] {
+    require(!source[tensor_fields::sparsity], "sparse tensors are not supported");
+    require(source[tensor_fields::external_buffer] == 0, "constants in other files are not supported");
+    declared.type = format_of(source[tensor_fields::type]).type;
+    if (size_of(declared.type) <= 2) declared.quantized = quantization_of(source);
+  });
+  return declared;
+}
+
+REQUANT_LAZY tensor decoded_tensor(std::span<const std::byte> bytes, const element_format& format,
+                                   const shape& extents) {
+  const std::uint64_t count = element_count(extents);
+  const std::uint64_t bits = format.packed_bits > 0 ? format.packed_bits : 8 * size_of(format.type);
+  require(bytes.size() == ceil_div(count * bits, 8), bytes.size(), " bytes do not fill the shape ", extents);
+  tensor contents(format.type, extents);
+  if (format.packed_bits > 0) {
+    const std::span codes = contents.values<std::int8_t>();
+    const int sign = 1 << (bits - 1);
+    for (std::size_t i = 0; i < codes.size(); ++i) {
+      const int field = std::to_integer<int>(bytes[i * bits / 8] >> (i * bits % 8)) & (2 * sign - 1);
+      codes[i] = static_cast<std::int8_t>((field ^ sign) - sign);
+    }
+  } else if (format.type == dtype::boolean) {
+    std::ranges::transform(bytes, contents.values<bool>().begin(), [](std::byte byte) { return byte != std::byte{0}; });
+  } else {
+    std::ranges::copy(bytes, contents.bytes().begin());
+  }
+  return contents;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/model_file.hpp ----
+// The lists that all of a file's subgraphs share.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+class model_file {
+ public:
+  REQUANT_LAZY explicit model_file(std::span<const std::byte> bytes)
+      : file_(bytes),
+        root_(table::root_of(file_)),
+        subgraphs_(root_[model_fields::subgraphs]),
+        codes_(root_[model_fields::operator_codes]),
+        buffers_(root_[model_fields::buffers]) {
+    require(root_[model_fields::version] == schema_version, "version ", root_[model_fields::version],
+            " of the schema is not supported");
+  }
+  model_file(const model_file&) = delete;
+  model_file& operator=(const model_file&) = delete;
+
+  REQUANT_LAZY const table& subgraph(std::int64_t index) const { return numbered(subgraphs_, index, "subgraph"); }
+
+  /// Such as "CONV_2D" or "custom TFLite_Detection_PostProcess".
+  REQUANT_LAZY std::string kind_of(const table& operation) const {
+    const table& entry = numbered(codes_, operation[operator_fields::opcode_index], "operator code");
+    const builtin code = std::max(entry[operator_code_fields::builtin_code],
+                                  static_cast<builtin>(entry[operator_code_fields::deprecated_builtin_code]));
+    if (code == builtin::custom) return "custom " + entry[operator_code_fields::custom_code];
+    return name_of(code).empty() ? text("builtin ", static_cast<int>(code)) : std::string(name_of(code));
+  }
+
+  /// Null if the file does not hold the tensor's elements.
+  REQUANT_LAZY shared_tensor elements_of(const table& source) const {
+    const std::span bytes = buffer(source[tensor_fields::buffer]);
+    const shape extents = as_shape(source[tensor_fields::shape]);
+    if (bytes.empty() && element_count(extents) > 0) return nullptr;
+    return share(decoded_tensor(bytes, format_of(source[tensor_fields::type]), extents));
+  }
+
+  /// The names that the first signature of subgraph 0 gives to its inputs or outputs, by their tensors.
+  REQUANT_LAZY std::map<std::int64_t, std::string> signature_names(field<vector_of<table_ref>> side) const {
+    std::map<std::int64_t, std::string> names;
+    for (const table& signature : root_[model_fields::signature_defs]) {
+      if (signature[signature_fields::subgraph_index] != 0) continue;
+      for (const table& entry : signature[side]) {
+        names.emplace(entry[tensor_map_fields::tensor_index], entry[tensor_map_fields::name]);
+      }
+      break;
+    }
+    return names;
+  }
+
+ private:
+  REQUANT_LAZY std::span<const std::byte> buffer(std::uint32_t index) const {
+    if (index == 0) return {};  // it stands for none
+    const table& entry = numbered(buffers_, index, "buffer");
+    const std::uint64_t offset = entry[buffer_fields::offset];
+    const std::uint64_t size = entry[buffer_fields::size];
+    if (offset <= 1) return entry[buffer_fields::data];
+    require(offset <= file_.bytes.size() && size <= file_.bytes.size() - offset, "buffer ", index,
+            " lies outside the file");
+    return file_.bytes.subspan(static_cast<std::size_t>(offset), static_cast<std::size_t>(size));
+  }
+
+  verified_file file_;
+  table root_;
+  std::vector<table> subgraphs_;
+  std::vector<table> codes_;
+  std::vector<table> buffers_;
+};
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/variables.hpp ----
+// Variables, which keep their values from one run to the next. They become the states of one WithState.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+struct variable {
+  value_id first = no_value;   ///< a constant; none if every run assigns the variable before it reads it
+  value_id before = no_value;  ///< what it holds when a run starts. No node computes that until the state is enclosed
+  value_id current = no_value;
+
+  REQUANT_LAZY static variable starting_as(graph& model, value_id constant) {
+    value held = model.values[constant];
+    held.constant = nullptr;
+    const value_id start = model.add_value(std::move(held));
+    return {constant, start, start};
+  }
+};
+
+using variable_map = std::map<std::string, variable>;
+
+/// Which nodes lie on a path from a state's old value to a new one.
+REQUANT_LAZY std::vector<bool> nodes_between(const graph& model, const std::vector<variable>& states) {
+  std::vector<bool> follows(model.values.size());
+  std::vector<bool> leads(model.values.size());
+  const auto has_any = [](const std::vector<value_id>& ids, const std::vector<bool>& marks) {
+    return std::ranges::any_of(ids, [&](value_id id) { return id != no_value && marks[id]; });
+  };
+  const auto mark = [&](const std::vector<value_id>& ids, std::vector<bool>& marks) {
+    for (const value_id id : ids) {
+      if (id != no_value && !model.values[id].constant) marks[id] = true;
+    }
+  };
+  for (const variable& state : states) {
+    mark({state.before}, follows);
+    mark({state.current}, leads);
+  }
+  for (const node& current : model.nodes) {
+    if (has_any(current.inputs, follows)) mark(current.outputs, follows);
+  }
+  std::vector<bool> is_between(model.nodes.size());
+  for (std::size_t i = model.nodes.size(); i-- > 0;) {
+    if (!has_any(model.nodes[i].outputs, leads)) continue;
+    mark(model.nodes[i].inputs, leads);
+    is_between[i] = has_any(model.nodes[i].inputs, follows);
+  }
+  return is_between;
+}
+
+/// The values that the nodes or the outputs of `part` read.
+REQUANT_LAZY std::set<value_id> values_read_by(const graph& part) {
+  std::set<value_id> read(part.outputs.begin(), part.outputs.end());
+  for (const node& current : part.nodes) {
+    read.insert(current.inputs.begin(), current.inputs.end());
+  }
+  read.erase(no_value);
+  return read;
+}
+
+/// Moves the nodes that update the variables into a body. The model's nodes are then in need of sorting.
+REQUANT_LAZY void enclose_variables(graph& model, const variable_map& variables) {
+  std::vector<variable> states;
+  for (const auto& entry : variables) {
+    if (entry.second.first != no_value) states.push_back(entry.second);
+  }
+  if (states.empty()) return;
+
+  node keeper{.name = "variables", .op = std::string(ops::with_state::name)};
+  keeper.attributes["states"] = static_cast<std::int64_t>(states.size());
+  graph body{.values = model.values};
+  for (const variable& state : states) {
+    keeper.inputs.push_back(state.first);
+    body.inputs.push_back(state.before);
+    body.outputs.push_back(state.current);
+  }
+  std::set<value_id> inner(body.inputs.begin(), body.inputs.end());
+  const std::vector<bool> is_inside = nodes_between(model, states);
+  std::deque<node> all = std::exchange(model.nodes, {});
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (is_inside[i]) inner.insert(all[i].outputs.begin(), all[i].outputs.end());
+    (is_inside[i] ? body : model).nodes.push_back(std::move(all[i]));
+  }
+
+  for (const value_id id : values_read_by(body)) {
+    if (inner.contains(id) || model.values[id].constant) continue;
+    keeper.inputs.push_back(id);
+    body.inputs.push_back(id);
+  }
+  for (const value_id id : values_read_by(model)) {
+    if (!inner.contains(id)) continue;
+    keeper.outputs.push_back(id);
+    body.outputs.push_back(id);
+  }
+  compact_values(body);
+  keeper.bodies.push_back(std::move(body));
+  model.nodes.push_back(std::move(keeper));
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/operator_import.hpp ----
+// What a rule sees of one operator of the file, and of the subgraph around it.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// Where a subgraph's nodes go.
+struct destination {
+  const model_file& file;
+  building& shared;
+  graph& model;
+  variable_map* variables = nullptr;  ///< null in a body
+  bool sets_first_values = false;     ///< of the variables, as the subgraph that CALL_ONCE names does
+  std::size_t depth = 0;
+
+  destination within_body(graph& body) const { return {file, shared, body, nullptr, false, depth}; }
+};
+
+/// Adds the nodes of a subgraph, and returns its outputs.
+REQUANT_LAZY std::vector<value_id> import_subgraph(destination place, std::int64_t index,
+                                                   const std::vector<value_id>& inputs);
+
+/// The zeros that a PAD put around an image.
+struct image_padding {
+  value_id image;
+  shape pads;
+};
+
+/// One use of a subgraph.
+struct subgraph_scope {
+  destination place;
+  std::vector<table> tensors;
+  std::map<std::int32_t, value_id> values{};
+  std::map<std::int32_t, std::string> handles{};  ///< the variables that tensors stand for
+  std::map<value_id, image_padding> paddings{};
+
+  REQUANT_LAZY value_id value_of(std::int32_t index) {
+    if (const auto found = values.find(index); found != values.end()) return found->second;
+    const table& source = numbered(tensors, index, "tensor");
+    value stored = declared_value(source);
+    within(text("tensor '", stored.name, "'"), [&] {
+      require(!source[tensor_fields::is_variable], "only a recurrent layer may read a variable tensor");
+      stored.constant = place.file.elements_of(source);
+      require(stored.constant != nullptr, "it is read before it is computed");
+      if (stored.quantized) check_fits(*stored.quantized, stored.constant->extents());
+    });
+    return values[index] = place.model.add_value(std::move(stored));
+  }
+
+  /// An operator goes by the name of its first output.
+  REQUANT_LAZY std::string operator_name(const table& operation, std::size_t position) const {
+    const std::vector<std::int32_t> outputs = operation[operator_fields::outputs];
+    const std::string name = outputs.empty() ? "" : numbered(tensors, outputs[0], "tensor")[tensor_fields::name];
+    return name.empty() ? text("operator_", position) : name;
+  }
+};
+
+class operator_import : public settled_builder {
+ public:
+  REQUANT_LAZY operator_import(subgraph_scope& around, const table& operation, std::string name)
+      : settled_builder(around.place.model, around.place.shared, std::move(name)),
+        scope(around),
+        source(operation),
+        inputs_(operation[operator_fields::inputs]),
+        outputs_(operation[operator_fields::outputs]),
+        first_value_(model.values.size()) {}
+
+  subgraph_scope& scope;
+  table source;
+
+  /// Options of another type count as absent, as they do in LiteRT.
+  template <class Options>
+  table options() const {
+    return source[operator_fields::builtin_options_type] == Options::type ? source[operator_fields::builtin_options]
+                                                                          : table();
+  }
+
+  std::size_t input_count() const noexcept { return inputs_.size(); }
+  std::size_t output_count() const noexcept { return outputs_.size(); }
+  bool has_input(std::size_t index) const noexcept { return index < inputs_.size() && inputs_[index] != no_tensor; }
+
+  REQUANT_LAZY std::int32_t input_tensor(std::size_t index) const {
+    require(has_input(index), "input ", index, " is missing");
+    return inputs_[index];
+  }
+
+  REQUANT_LAZY std::int32_t output_tensor(std::size_t index) const {
+    require(index < outputs_.size(), "output ", index, " is missing");
+    return outputs_[index];
+  }
+
+  REQUANT_LAZY const table& tensor_numbered(std::int32_t index) const {
+    return numbered(scope.tensors, index, "tensor");
+  }
+
+  /// An input that may have a scale for each channel.
+  REQUANT_LAZY value_id weights(std::size_t index) { return scope.value_of(input_tensor(index)); }
+
+  REQUANT_LAZY value_id input(std::size_t index = 0) {
+    const value_id id = weights(index);
+    const std::optional<quantization>& codes = model.values[id].quantized;
+    require(!codes || codes->is_per_tensor(), "input ", index, " cannot have a scale for each channel");
+    return id;
+  }
+
+  /// An input of an operator that has no quantized form.
+  REQUANT_LAZY value_id plain_input(std::size_t index = 0) {
+    const value_id id = input(index);
+    require(!model.values[id].quantized, "its quantized form is not supported");
+    return id;
+  }
+
+  REQUANT_LAZY std::vector<value_id> inputs_from(std::size_t first) {
+    std::vector<value_id> all;
+    for (std::size_t index = first; index < input_count(); ++index) {
+      all.push_back(input(index));
+    }
+    return all;
+  }
+
+  REQUANT_LAZY const tensor& constant(std::size_t index) {
+    const shared_tensor& contents = model.values[weights(index)].constant;
+    require(contents != nullptr, "input ", index, " must be constant");
+    return *contents;
+  }
+
+  /// A short list, such as a shape. Its numbers fit 32 bits, so that arithmetic on them cannot overflow.
+  REQUANT_LAZY shape integers(std::size_t index) {
+    require(!is_floating(constant(index).type()), "input ", index, " must hold integers");
+    shape numbers = to_vector<std::int64_t>(constant(index));
+    for (std::int64_t& number : numbers) {
+      number = qint<32>::codes.clamp(number);
+    }
+    return numbers;
+  }
+
+  REQUANT_LAZY shape integers(std::size_t index, std::size_t count) {
+    shape numbers = integers(index);
+    require(numbers.size() == count, "input ", index, " must hold ", count, " integers, not ", numbers.size());
+    return numbers;
+  }
+
+  REQUANT_LAZY shape extents_of_rank(value_id x, std::size_t rank) const {
+    require(extents(x).size() == rank, "expected ", rank, " axes but found the shape ", extents(x));
+    return extents(x);
+  }
+
+  /// What the file says of an output. Its shape may be out of date, and is not used.
+  REQUANT_LAZY value output(std::size_t index = 0) const {
+    value declared = declared_value(tensor_numbered(output_tensor(index)));
+    require(!declared.quantized || declared.quantized->is_per_tensor(), "output ", index,
+            " cannot have a scale for each channel");
+    return declared;
+  }
+
+  /// The codes of output 0, for an operator that computes it from `operands`. All have codes, or none.
+  REQUANT_LAZY std::optional<quantization> result_codes(std::initializer_list<value_id> operands) const {
+    std::optional<quantization> codes = output().quantized;
+    for (const value_id id : operands) {
+      require(model.values[id].quantized.has_value() == codes.has_value(),
+              "its operands and its result must all be quantized, or none");
+    }
+    return codes;
+  }
+
+  /// Makes the stored numbers of `result` an output. They take the output's scale, as they do in LiteRT.
+  REQUANT_LAZY void finish(value_id result, std::size_t index = 0) {
+    const value declared = output(index);
+    require(model.values[result].type == declared.type, "output ", index, " is declared as ", declared.type,
+            " but would be ", model.values[result].type);
+    bind(relabel(result, declared.quantized), index);
+  }
+
+  /// The same without a look at the output's type.
+  REQUANT_LAZY void bind(value_id result, std::size_t index = 0) {
+    const std::string name = tensor_numbered(output_tensor(index))[tensor_fields::name];
+    if (result >= first_value_) {
+      if (!name.empty()) model.values[result].name = name;
+      if (!model.nodes.empty() && model.nodes.back().outputs.front() == result) model.nodes.back().name = make.name();
+    }
+    scope.values[output_tensor(index)] = result;
+  }
+
+  REQUANT_LAZY variable_map& variables() const {
+    require(scope.place.variables != nullptr, "variables inside a branch or a loop are not supported");
+    return *scope.place.variables;
+  }
+
+ private:
+  std::vector<std::int32_t> inputs_;
+  std::vector<std::int32_t> outputs_;
+  std::size_t first_value_;
+};
+
+using operator_reader = void (*)(operator_import&);
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/functions.hpp ----
+// Functions of one number, fused activations, softmax and conversions. On codes, a function is a Table.
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace requant::detail::tflite::reading {
+
+REQUANT_LAZY encoding encoding_of(const quantization& codes) { return {codes.per_tensor(), codes.codes}; }
+
+/// The function that a Table records: one node, or the reciprocal of one.
+REQUANT_LAZY graph function_body(const std::string& name, std::string_view op, attribute_map attributes = {},
+                                 bool is_inverted = false) {
+  graph body;
+  const node_builder make(body, name);
+  const value_id result = make(op, {make.input()}, std::move(attributes));
+  body.outputs = {is_inverted ? make(ops::reciprocal::name, {result}) : result};
+  return body;
+}
+
+REQUANT_LAZY value_id looked_up(settled_builder& add, value_id x, const quantization& result, graph body,
+                                const code_function& function) {
+  const code_range codes = add[x].quantized.value().codes;
+  require(codes.bits() <= 16, "expected codes of up to 16 bits");
+  shape entries;
+  for (std::int64_t code = codes.min; code <= codes.max; ++code) {
+    entries.push_back(result.codes.clamp(function(code)));
+  }
+  node lookup{.op = std::string(ops::table::name), .inputs = {x}, .bodies = {std::move(body)}};
+  lookup.attributes["entries"] = share(converted(vector_tensor(entries), result.storage()));
+  return add.several(std::move(lookup), {result}).front();
+}
+
+// ---- Clamps ----
+
+REQUANT_LAZY layer_clamp bounds_of(activation_kind activation) {
+  switch (activation) {
+    case activation_kind::none: return {};
+    case activation_kind::relu: return {.min = 0};
+    case activation_kind::relu_n1_to_1: return {-1, 1};
+    case activation_kind::relu6: return {0, 6};
+    default: fail("of the fused activations, only RELU, RELU6 and RELU_N1_TO_1 are supported");
+  }
+}
+
+REQUANT_LAZY code_range kept_codes(layer_clamp bounds, const quantization& result) {
+  const affine map = result.per_tensor();
+  const auto code_of = [&](float bound) { return result.codes.clamp(nearest(bound / map.scale) + map.zero_point); };
+  return {code_of(bounds.min), code_of(bounds.max)};
+}
+
+/// The attributes of a fused activation. A bound between two codes is moved to the one that LiteRT picks.
+REQUANT_LAZY attribute_map clamp_attributes(activation_kind activation, const std::optional<quantization>& result) {
+  layer_clamp bounds = bounds_of(activation);
+  if (result) {
+    const affine map = result->per_tensor();
+    const code_range kept = kept_codes(bounds, *result);
+    if (map.quantize(bounds.min, result->codes) != kept.min) bounds.min = static_cast<float>(map.dequantize(kept.min));
+    if (map.quantize(bounds.max, result->codes) != kept.max) bounds.max = static_cast<float>(map.dequantize(kept.max));
+  }
+  attribute_map attributes;
+  if (std::isfinite(bounds.min)) attributes["min"] = bounds.min;
+  if (std::isfinite(bounds.max)) attributes["max"] = bounds.max;
+  return attributes;
+}
+
+/// `result` is the quantization of the clamped codes, if x has codes.
+REQUANT_LAZY value_id clamped(settled_builder& add, value_id x, layer_clamp bounds,
+                              const std::optional<quantization>& result) {
+  const bool is_relu = bounds.min == 0 && std::isinf(bounds.max);
+  const std::string_view op = is_relu ? ops::relu::name : ops::clip::name;
+  const attribute_map attributes = is_relu ? attribute_map{} : to_attributes(bounds);
+  if (!result) return add(op, {x}, attributes);
+  const code_range kept = kept_codes(bounds, *result);
+  if (add[x].quantized == result && kept == result->codes) return x;
+  const affine from = add[x].quantized.value().per_tensor();
+  const multiplier scale = multiplier_for(double{from.scale} / result->per_tensor().scale);
+  return looked_up(add, x, *result, function_body(add.make.name(), op, attributes), [&](std::int64_t code) {
+    return kept.clamp(times(code - from.zero_point, scale) + result->per_tensor().zero_point);
+  });
+}
+
+/// For an operator that has no clamp of its own.
+REQUANT_LAZY value_id activated(settled_builder& add, value_id x, activation_kind activation) {
+  return activation == activation_kind::none ? x : clamped(add, x, bounds_of(activation), add[x].quantized);
+}
+
+REQUANT_LAZY void import_clamp(operator_import& in, layer_clamp bounds) {
+  in.finish(clamped(in, in.input(), bounds, in.result_codes({in.input()})));
+}
+
+// ---- Functions ----
+
+/// `on_codes` makes the quantized form from the encodings of the input and of the result.
+REQUANT_LAZY void import_function(operator_import& in, std::string_view op, const attribute_map& attributes,
+                                  function_ref<code_function(const encoding&, const encoding&)> on_codes,
+                                  bool is_inverted = false) {
+  const value_id x = in.input();
+  if (const std::optional<quantization> result = in.result_codes({x})) {
+    const code_function function = on_codes(encoding_of(in[x].quantized.value()), encoding_of(*result));
+    return in.finish(looked_up(in, x, *result, function_body(in.make.name(), op, attributes, is_inverted), function));
+  }
+  const value_id y = in(op, {x}, attributes);
+  in.finish(is_inverted ? in(ops::reciprocal::name, {y}) : y);
+}
+
+REQUANT_LAZY void import_sampled(operator_import& in, std::string_view op, float (*function)(float),
+                                 const attribute_map& attributes = {}) {
+  import_function(in, op, attributes, [&](const encoding& x, const encoding& y) { return sampled(function, x, y); });
+}
+
+template <class Operator>
+void import_unquantized(operator_import& in) {
+  in.finish(in(Operator::name, {in.plain_input()}));
+}
+
+template <bool IsTanh>
+void import_sigmoid(operator_import& in) {
+  import_function(in, IsTanh ? ops::tanh::name : ops::sigmoid::name, {}, [](const encoding& x, const encoding& y) {
+    if (x.codes.bits() > 8) return word_sigmoid(x, y, IsTanh);
+    return sampled([](float real) { return IsTanh ? std::tanh(real) : 1 / (1 + std::exp(-real)); }, x, y);
+  });
+}
+
+REQUANT_LAZY void import_gelu(operator_import& in) {
+  if (!in.options<gelu_options>()[gelu_options::approximate]) {
+    return import_sampled(in, ops::gelu::name, [](float x) { return 0.5F * x * std::erfc(x * -0.70710678F); });
+  }
+  const auto by_tanh = [](float x) { return 0.5F * x * (1 + std::tanh(0.79788456F * (x + 0.044715F * x * x * x))); };
+  import_sampled(in, ops::gelu::name, by_tanh, {{"approximate", std::string("tanh")}});
+}
+
+REQUANT_LAZY void import_log(operator_import& in) {
+  import_function(in, ops::log::name, {}, [](const encoding& x, const encoding& y) {
+    const auto lowest = static_cast<float>(y.map.dequantize(y.codes.min));
+    return sampled([lowest](float real) { return real <= 0 ? lowest : std::log(real); }, x, y);
+  });
+}
+
+REQUANT_LAZY void import_rsqrt(operator_import& in) {
+  const auto on_codes = [](const encoding& x, const encoding& y) {
+    if (x.codes.bits() <= 8) return byte_rsqrt(x, y);
+    return sampled([most = INT16_MAX * y.map.scale](float real) { return real <= 0 ? most : 1 / std::sqrt(real); }, x,
+                   y);
+  };
+  import_function(in, ops::sqrt::name, {}, on_codes, /*is_inverted=*/true);
+}
+
+REQUANT_LAZY void import_two_slopes(operator_import& in, std::string_view op, const attribute_map& attributes,
+                                    float slope) {
+  import_function(in, op, attributes,
+                  [slope](const encoding& x, const encoding& y) { return two_slopes(x, y, slope); });
+}
+
+REQUANT_LAZY void import_leaky_relu(operator_import& in) {
+  const float alpha = in.options<leaky_relu_options>()[leaky_relu_options::alpha];
+  import_two_slopes(in, ops::leaky_relu::name, {{"alpha", alpha}}, alpha);
+}
+
+// ---- Rows ----
+
+/// The kernel's results have a fixed scale, whatever the file says of them.
+REQUANT_LAZY void import_softmax(operator_import& in) {
+  const float beta = in.options<softmax_options>()[softmax_options::beta];
+  const value_id x = in.input();
+  std::optional<quantization> result = in.result_codes({x});
+  if (!result) return in.finish(in(ops::softmax::name, {beta == 1 ? x : in(ops::mul::name, {x, in.make.real(beta)})}));
+
+  quantization scores = in[x].quantized.value();
+  const double step = double{beta} * scores.per_tensor().scale;
+  scores.maps.front().scale *= beta;
+  require(beta > 0 && std::isnormal(scores.per_tensor().scale), "a beta of ", beta, " is not supported on codes");
+  const int bits = scores.codes.bits();
+  result->maps = {bits > 8
+                      ? affine{0x1p-15F, 0}
+                      : affine{std::ldexp(1.0F, -result->codes.bits()), static_cast<std::int32_t>(result->codes.min)}};
+  const attribute_map attributes{{"table", share(vector_tensor(softmax_table(bits, step)))}};
+  in.finish(in(ops::softmax::name, {in.relabel(x, scores)}, attributes, result));
+}
+
+REQUANT_LAZY void import_log_softmax(operator_import& in) {
+  in.finish(in(ops::log_softmax::name, {in.input()}, {}, in.result_codes({in.input()})));
+}
+
+REQUANT_LAZY void import_l2_normalization(operator_import& in) {
+  require(in.options<l2_norm_options>()[l2_norm_options::activation] == activation_kind::none,
+          "it cannot have an activation");
+  in.finish(in.settled(over_norm(in.make, in.plain_input(), in.make.integers({-1}), true, 1e-6F)));
+}
+
+REQUANT_LAZY void import_response_normalization(operator_import& in) {
+  using fields = local_response_normalization_options;
+  const table options = in.options<fields>();
+  const std::int64_t radius = options[fields::radius];
+  const value_id x = in.plain_input();
+  const response_curve curve{options[fields::bias], options[fields::alpha] * static_cast<float>(2 * radius + 1),
+                             options[fields::beta]};
+  in.finish(in.settled(damped(in.make, x, mean_square_of_channels(in.make, x, radius, radius), curve)));
+}
+
+// ---- Conversions ----
+
+REQUANT_LAZY void import_quantize(operator_import& in) {
+  const value_id x = in.input();
+  const std::optional<quantization> result = quantization_of(in.tensor_numbered(in.output_tensor(0)));
+  require(result && result->is_per_tensor(), "its output must have one scale");
+  if (is_floating(in[x].type)) return in.finish(in(ops::quantize::name, {x}, {}, result));
+  require(in[x].quantized.has_value(), "its input must be floats, or codes of up to 16 bits");
+  if (in.output().type != dtype::int32) return in.finish(in(ops::requantize::name, {x}, {}, result));
+  const multiplier scale = multiplier_for(double{in[x].quantized->per_tensor().scale} / result->per_tensor().scale);
+  in.bind(codes_from(in, rescaled(in, steps_of(in, x), {scale}), *result));
+}
+
+REQUANT_LAZY void import_dequantize(operator_import& in) {
+  const value_id x = in.weights(0);
+  require(in[x].quantized || is_floating(in[x].type), "its input has no scale");
+  in.finish(in.cast(in.reals(x), dtype::float32));
+}
+
+/// It converts the stored numbers, and ignores their scales.
+REQUANT_LAZY void import_cast(operator_import& in) {
+  in.finish(in.cast(in.relabel(in.input(), std::nullopt), in.output().type));
+}
+
+REQUANT_LAZY rule_table<operator_reader> function_readers() {
+  using context = operator_import&;
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"ABS", [](context in) { import_two_slopes(in, ops::abs::name, {}, -1); }},
+      {"CAST", import_cast},
+      {"CEIL", import_unquantized<ops::ceil>},
+      {"COS", import_unquantized<ops::cos>},
+      {"DEQUANTIZE", import_dequantize},
+      {"ELU",
+       [](context in) { import_sampled(in, ops::elu::name, [](float x) { return x < 0 ? std::expm1(x) : x; }); }},
+      {"EXP", [](context in) { import_sampled(in, ops::exp::name, [](float x) { return std::exp(x); }); }},
+      {"FLOOR", import_unquantized<ops::floor>},
+      {"GELU", import_gelu},
+      {"HARD_SWISH",
+       [](context in) {
+         import_function(in, ops::hard_swish::name, {}, [](auto x, auto y) { return byte_hard_swish(x, y); });
+       }},
+      {"L2_NORMALIZATION", import_l2_normalization},
+      {"LEAKY_RELU", import_leaky_relu},
+      {"LOCAL_RESPONSE_NORMALIZATION", import_response_normalization},
+      {"LOG", import_log},
+      {"LOGICAL_NOT", import_unquantized<ops::logical_not>},
+      {"LOGISTIC", import_sigmoid<false>},
+      {"LOG_SOFTMAX", import_log_softmax},
+      {"NEG", import_unquantized<ops::neg>},
+      {"QUANTIZE", import_quantize},
+      {"RELU", [](context in) { import_clamp(in, {.min = 0}); }},
+      {"RELU6", [](context in) { import_clamp(in, {0, 6}); }},
+      {"RELU_0_TO_1", [](context in) { import_clamp(in, {0, 1}); }},
+      {"RELU_N1_TO_1", [](context in) { import_clamp(in, {-1, 1}); }},
+      {"ROUND", import_unquantized<ops::round>},
+      {"RSQRT", import_rsqrt},
+      {"SIGN", import_unquantized<ops::sign>},
+      {"SIN", import_unquantized<ops::sin>},
+      {"SOFTMAX", import_softmax},
+      {"SQRT", import_unquantized<ops::sqrt>},
+      {"SQUARE", [](context in) { in.finish(in(ops::mul::name, {in.plain_input(), in.plain_input()})); }},
+      {"TANH", import_sigmoid<true>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/arithmetic.hpp ----
+// Operators on two operands, which broadcast.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+REQUANT_LAZY float scale_of(const value& codes) { return codes.quantized.value().per_tensor().scale; }
+
+/// Whether LiteRT takes the scale for a power of two.
+REQUANT_LAZY bool is_power_of_two(float scale) {
+  return std::abs(std::log2(scale) - std::round(std::log2(scale))) < 1e-3F;
+}
+
+/// With 16-bit codes whose scales are all powers of two, each operand is rounded to the result's scale by itself.
+template <class Operator, class Options>
+void import_sum(operator_import& in) {
+  const table options = in.options<Options>();
+  const value_id a = in.input(0);
+  const value_id b = in.input(1);
+  const std::optional<quantization> result = in.result_codes({a, b});
+  const bool only_shifts = result && result->codes.bits() > 8 && options && options[Options::pot_scale_int16] &&
+                           is_power_of_two(scale_of(in[a])) && is_power_of_two(scale_of(in[b])) &&
+                           is_power_of_two(result->per_tensor().scale);
+  if (!only_shifts) {
+    return in.finish(in(Operator::name, {a, b}, clamp_attributes(options[Options::activation], result), result));
+  }
+  const auto aligned = [&](value_id x) {
+    const double shift = std::log2(double{result->per_tensor().scale} / scale_of(in[x]));
+    return shifted_down(in, steps_of(in, x), static_cast<int>(nearest(shift)));
+  };
+  const value_id sum = in(Operator::name, {aligned(a), aligned(b)});
+  in.finish(activated(in, codes_from(in, sum, *result), options[Options::activation]));
+}
+
+REQUANT_LAZY void import_mul(operator_import& in) {
+  const value_id a = in.input(0);
+  const value_id b = in.input(1);
+  const std::optional<quantization> result = in.result_codes({a, b});
+  in.finish(
+      in(ops::mul::name, {a, b}, clamp_attributes(in.options<mul_options>()[mul_options::activation], result), result));
+}
+
+template <class Operator>
+value_id binary_result(operator_import& in) {
+  const value_id a = in.input(0);
+  const value_id b = in.input(1);
+  return in(Operator::name, {a, b}, {}, in.result_codes({a, b}));
+}
+
+REQUANT_LAZY void import_div(operator_import& in) {
+  in.finish(activated(in, binary_result<ops::div>(in), in.options<div_options>()[div_options::activation]));
+}
+
+/// The stored numbers are compared, whatever their scales.
+template <class Operator>
+void import_extremum(operator_import& in) {
+  const std::optional<quantization> codes = in.output().quantized;
+  in.finish(in.move(Operator::name, {in.relabel(in.input(0), codes), in.relabel(in.input(1), codes)}));
+}
+
+template <class Operator>
+void import_plain_binary(operator_import& in) {
+  in.finish(in(Operator::name, {in.plain_input(0), in.plain_input(1)}));
+}
+
+template <class Operator>
+void import_comparison(operator_import& in) {
+  in.finish(in(Operator::name, {in.input(0), in.input(1)}));
+}
+
+REQUANT_LAZY void import_not_equal(operator_import& in) {
+  in.finish(in(ops::logical_not::name, {in(ops::equal::name, {in.input(0), in.input(1)})}));
+}
+
+REQUANT_LAZY void import_floor_div(operator_import& in) {
+  const value_id a = in.plain_input(0);
+  const value_id b = in.plain_input(1);
+  if (is_floating(in[a].type)) return in.finish(in(ops::floor::name, {in(ops::div::name, {a, b})}));
+  in.finish(in(ops::div::name, {in(ops::sub::name, {a, in(ops::mod::name, {a, b})}), b}));
+}
+
+REQUANT_LAZY void import_add_n(operator_import& in) {
+  value_id sum = in.plain_input(0);
+  for (std::size_t index = 1; index < in.input_count(); ++index) {
+    sum = in(ops::add::name, {sum, in.plain_input(index)});
+  }
+  in.finish(sum);
+}
+
+/// Codes are brought to twice the larger scale, with 7 more bits.
+REQUANT_LAZY void import_squared_difference(operator_import& in) {
+  const value_id a = in.input(0);
+  const value_id b = in.input(1);
+  const std::optional<quantization> result = in.result_codes({a, b});
+  if (!result) {
+    const value_id difference = in(ops::sub::name, {a, b});
+    return in.finish(in(ops::mul::name, {difference, difference}));
+  }
+  require(size_of(in[a].type) == 1 && size_of(in[b].type) == 1, "its form for 16-bit codes is not supported");
+  const double shared = 2.0 * std::max(scale_of(in[a]), scale_of(in[b]));
+  const auto aligned = [&](value_id x) {
+    const value_id raised = in(ops::mul::name, {steps_of(in, x), in.make.integer(128)});
+    return rescaled(in, raised, {multiplier_for(scale_of(in[x]) / shared)});
+  };
+  const value_id difference = in(ops::sub::name, {aligned(a), aligned(b)});
+  const multiplier scale = multiplier_for(shared * shared / (0x1p14 * result->per_tensor().scale));
+  in.finish(codes_from(in, rescaled(in, in(ops::mul::name, {difference, difference}), {scale}), *result));
+}
+
+/// In SELECT, a condition with one axis chooses along the first.
+template <bool Broadcasts>
+void import_select(operator_import& in) {
+  const std::optional<quantization> codes = in.output().quantized;
+  const value_id a = in.relabel(in.input(1), codes);
+  value_id condition = in.input(0);
+  if (!Broadcasts && in.extents(condition).size() == 1 && in.extents(a).size() > 1) {
+    shape column = in.extents(condition);
+    column.resize(in.extents(a).size(), 1);
+    condition = in.reshape(condition, column);
+  }
+  in.finish(in(ops::where::name, {condition, a, in.relabel(in.input(2), codes)}, {}, codes));
+}
+
+REQUANT_LAZY rule_table<operator_reader> arithmetic_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"ADD", import_sum<ops::add, add_options>},
+      {"ADD_N", import_add_n},
+      {"DIV", import_div},
+      {"EQUAL", import_comparison<ops::equal>},
+      {"FLOOR_DIV", import_floor_div},
+      {"FLOOR_MOD", import_plain_binary<ops::mod>},
+      {"GREATER", import_comparison<ops::greater>},
+      {"GREATER_EQUAL", import_comparison<ops::greater_or_equal>},
+      {"LESS", import_comparison<ops::less>},
+      {"LESS_EQUAL", import_comparison<ops::less_or_equal>},
+      {"LOGICAL_AND", import_plain_binary<ops::logical_and>},
+      {"LOGICAL_OR", import_plain_binary<ops::logical_or>},
+      {"MAXIMUM", import_extremum<ops::max>},
+      {"MINIMUM", import_extremum<ops::min>},
+      {"MUL", import_mul},
+      {"NOT_EQUAL", import_not_equal},
+      {"POW", import_plain_binary<ops::pow>},
+      {"PRELU", [](operator_import& in) { in.finish(binary_result<ops::prelu>(in)); }},
+      {"SELECT", import_select<false>},
+      {"SELECT_V2", import_select<true>},
+      {"SQUARED_DIFFERENCE", import_squared_difference},
+      {"SUB", import_sum<ops::sub, sub_options>},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/linear.hpp ----
+// Convolutions and matrix products.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// Input `index`, with its axes in this order, as the weights of a layer that reads x. A float layer has float weights,
+/// even if the file stores codes.
+REQUANT_LAZY value_id layer_weights(operator_import& in, std::size_t index, value_id x, const shape& order) {
+  const value_id stored = in.weights(index);
+  in.extents_of_rank(stored, order.size());
+  if (!in[x].quantized) {
+    require(is_floating(in[x].type), "its input is neither floats nor codes");
+    require(is_floating(in[stored].type) || in[stored].quantized, "its weights have no scale");
+    return in.transpose(in.cast(in.reals(stored), in[x].type), order);
+  }
+  const tensor& elements = in.constant(index);
+  require(in[stored].quantized.has_value(), "its input is quantized, but its weights are not");
+  quantization codes = *in[stored].quantized;
+  require(codes.is_per_tensor() || codes.axis == order.front(), "its weights' scales do not lie along the outputs");
+  if (order == first_axes(order.size())) return stored;
+  codes.axis = 0;
+  return in.model.add_constant(in[stored].name, transposed(elements, order), codes);
+}
+
+/// Sums to be added to those of x times w. LiteRT ignores the scale that a file gives them.
+REQUANT_LAZY value_id integer_bias(settled_builder& add, const tensor& sums, value_id x, value_id w) {
+  require(sums.type() == dtype::int32 || sums.type() == dtype::int64, "its bias must be int32 or int64");
+  quantization codes{add[w].quantized.value().maps, sums.type() == dtype::int32 ? qint<32>::codes : qint<48>::codes};
+  for (affine& map : codes.maps) {
+    map = {map.scale * scale_of(add[x]), 0};
+  }
+  const bool has_scales = std::ranges::all_of(codes.maps, [](const affine& map) { return std::isnormal(map.scale); });
+  return add.model.add_constant(add.make.name() + "/bias", reshaped(sums, {static_cast<std::int64_t>(sums.size())}),
+                                has_scales ? std::optional(codes) : std::nullopt);
+}
+
+REQUANT_LAZY value_id layer_bias(operator_import& in, std::size_t index, value_id x, value_id w) {
+  if (!in.has_input(index)) return no_value;
+  if (in[x].quantized) return integer_bias(in, in.constant(index), x, w);
+  require(is_floating(in[in.input(index)].type), "the bias of a float layer must be floats");
+  return in.reshape(in.input(index), {-1});
+}
+
+/// The ratio of each channel's sums to the result.
+REQUANT_LAZY std::vector<double> ratios_of(const value& x, const value& w, const quantization& result) {
+  std::vector<double> ratios;
+  for (const affine& map : w.quantized.value().maps) {
+    ratios.push_back(double{scale_of(x)} * map.scale / result.per_tensor().scale);
+  }
+  return ratios;
+}
+
+REQUANT_LAZY std::string auto_pad_for(padding_kind padding) {
+  require(padding == padding_kind::same || padding == padding_kind::valid, "its padding is neither SAME nor VALID");
+  return padding == padding_kind::same ? "SAME_UPPER" : "VALID";
+}
+
+REQUANT_LAZY void state_multipliers(attribute_map& attributes, const std::vector<multiplier>& scales) {
+  attributes.merge(to_attributes(stated_multipliers::of(scales)));
+}
+
+/// A 16-bit convolution with 32-bit sums rounds as an 8-bit one does.
+REQUANT_LAZY void state_short_sums(attribute_map& attributes, const std::vector<double>& ratios) {
+  std::vector<multiplier> scales;
+  std::ranges::transform(ratios, std::back_inserter(scales), multiplier_for<>);
+  state_multipliers(attributes, scales);
+  attributes["rounding"] = std::string("twice");
+}
+
+struct convolution_reading {
+  std::string_view op = ops::conv::name;
+  value_id x = no_value;
+  value_id w = no_value;
+  std::size_t bias_input = 2;
+  activation_kind activation = activation_kind::none;
+  tensor_type sum_type = tensor_type::float32;  ///< float32 stands for that of the bias
+  attribute_map attributes{};
+};
+
+REQUANT_LAZY void finish_convolution(operator_import& in, convolution_reading layer) {
+  const std::optional<quantization> result = in.result_codes({layer.x});
+  const value_id bias = layer_bias(in, layer.bias_input, layer.x, layer.w);
+  layer.attributes.merge(clamp_attributes(layer.activation, result));
+  const bool has_short_sums = bias == no_value ? layer.sum_type == tensor_type::int32 : in[bias].type == dtype::int32;
+  if (result && in[layer.x].type == dtype::int16 && has_short_sums) {
+    state_short_sums(layer.attributes, ratios_of(in[layer.x], in[layer.w], *result));
+  }
+  in.finish(in(layer.op, {layer.x, layer.w, bias}, layer.attributes, result));
+}
+
+/// A PAD before the layer becomes its own padding, which costs no copy.
+template <class Options>
+convolution_reading image_convolution(operator_import& in, const shape& weight_order) {
+  const table options = in.options<Options>();
+  convolution_reading layer{.x = in.input(0), .activation = options[Options::activation]};
+  layer.w = layer_weights(in, 1, layer.x, weight_order);
+  const std::int64_t channels = in.extents_of_rank(layer.x, 4).back();
+  const std::int64_t in_group = in.extents(layer.w).back();
+  require(in_group > 0, "its weights are empty");
+  layer.attributes = {{"strides", shape{options[Options::stride_h], options[Options::stride_w]}},
+                      {"dilations", shape{options[Options::dilation_h], options[Options::dilation_w]}},
+                      {"group", channels / in_group}};
+  const auto padded = in.scope.paddings.find(layer.x);
+  if (options[Options::padding] == padding_kind::valid && padded != in.scope.paddings.end()) {
+    layer.x = padded->second.image;
+    layer.attributes["pads"] = padded->second.pads;
+  } else {
+    layer.attributes["auto_pad"] = auto_pad_for(options[Options::padding]);
+  }
+  return layer;
+}
+
+REQUANT_LAZY void import_conv_2d(operator_import& in) {
+  convolution_reading layer = image_convolution<conv_2d_options>(in, {0, 1, 2, 3});
+  layer.sum_type = in.options<conv_2d_options>()[conv_2d_options::quantized_bias_type];
+  finish_convolution(in, std::move(layer));
+}
+
+REQUANT_LAZY void import_depthwise_conv_2d(operator_import& in) {
+  require(in.extents_of_rank(in.weights(1), 4).front() == 1, "the first extent of its weights must be 1");
+  finish_convolution(in, image_convolution<depthwise_conv_2d_options>(in, {3, 1, 2, 0}));
+}
+
+REQUANT_LAZY void import_conv_3d(operator_import& in) {
+  using fields = conv_3d_options;
+  const table options = in.options<fields>();
+  convolution_reading layer{.x = in.plain_input(0), .activation = options[fields::activation]};
+  layer.w = layer_weights(in, 1, layer.x, {4, 0, 1, 2, 3});
+  layer.attributes = {
+      {"strides", shape{options[fields::stride_d], options[fields::stride_h], options[fields::stride_w]}},
+      {"dilations", shape{options[fields::dilation_d], options[fields::dilation_h], options[fields::dilation_w]}},
+      {"auto_pad", auto_pad_for(options[fields::padding])}};
+  finish_convolution(in, std::move(layer));
+}
+
+/// Its inputs are the output's shape, the weights, the image and the bias.
+REQUANT_LAZY void import_transpose_conv(operator_import& in) {
+  using fields = transpose_conv_options;
+  const table options = in.options<fields>();
+  const value_id x = in.input(2);
+  const value_id w = layer_weights(in, 1, x, {0, 1, 2, 3});
+  const shape image = in.extents_of_rank(x, 4);
+  const shape wanted = in.integers(0, 4);
+  const shape strides =
+      window_attributes::checked("strides", {options[fields::stride_h], options[fields::stride_w]}, 2, 1);
+  shape pads(4);
+  shape extra(2);
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    const std::int64_t excess = (image[axis + 1] - 1) * strides[axis] + in.extents(w)[axis + 1] - wanted[axis + 1];
+    pads[axis] = std::max<std::int64_t>(excess, 0) / 2;
+    pads[axis + 2] = std::max<std::int64_t>(excess, 0) - pads[axis];
+    extra[axis] = std::max<std::int64_t>(-excess, 0);
+  }
+  finish_convolution(in, {ops::conv_transpose::name,
+                          x,
+                          w,
+                          3,
+                          options[fields::activation],
+                          options[fields::quantized_bias_type],
+                          {{"strides", strides}, {"pads", pads}, {"output_padding", extra}}});
+}
+
+/// LiteRT multiplies the sums by the ratio as doubles, and rounds once with ties away from zero. A mantissa that is
+/// exact is raised by one, which takes a tie that way and moves nothing else.
+REQUANT_LAZY void state_single_rounding(attribute_map& attributes, const std::vector<double>& ratios) {
+  std::vector<multiplier> scales;
+  for (const double ratio : ratios) {
+    multiplier& scale = scales.emplace_back(multiplier_for(ratio));
+    if (scale.value() == ratio && scale.mantissa % 2 == 0) ++scale.mantissa;
+  }
+  state_multipliers(attributes, scales);
+  attributes["rounding"] = std::string("ties_up");
+}
+
+REQUANT_LAZY void import_fully_connected(operator_import& in) {
+  using fields = fully_connected_options;
+  const table options = in.options<fields>();
+  require(options[fields::weights_format] == 0 && options[fields::quant_spec].empty(),
+          "only the default format of weights is supported");
+  value_id x = in.input(0);
+  const value_id w = layer_weights(in, 1, x, {0, 1});
+  if (!options[fields::keep_num_dims] && (in.extents(x).size() != 2 || in.extents(x)[1] != in.extents(w)[1])) {
+    x = in.reshape(x, {-1, in.extents(w)[1]});
+  }
+  const std::optional<quantization> result = in.result_codes({x});
+  const value_id bias = layer_bias(in, 2, x, w);
+  if (!in[w].constant || (bias != no_value && !in[bias].constant)) {
+    const value_id product = in(ops::matmul::name, {x, w}, {{"transpose_b", 1}});
+    const value_id sum = bias == no_value ? product : in(ops::add::name, {product, bias});
+    return in.finish(activated(in, sum, options[fields::activation]));
+  }
+  attribute_map attributes = clamp_attributes(options[fields::activation], result);
+  if (result) state_single_rounding(attributes, ratios_of(in[x], in[w], *result));
+  in.finish(in(ops::linear::name, {x, w, bias}, attributes, result));
+}
+
+REQUANT_LAZY void import_batch_matmul(operator_import& in) {
+  const table options = in.options<batch_matmul_options>();
+  value_id a = in.input(0);
+  const value_id b = in[a].quantized ? in.input(1) : in.reals(in.weights(1));
+  const std::size_t rank = in.extents(a).size();
+  require(rank >= 2 && in.extents(b).size() >= 2, "its operands must be matrices");
+  if (options[batch_matmul_options::adj_x]) a = in.transpose(a, order_moving(-1, -2, rank));
+  in.finish(in(ops::matmul::name, {a, b}, {{"transpose_b", std::int64_t{options[batch_matmul_options::adj_y]}}},
+               in.result_codes({a, b})));
+}
+
+REQUANT_LAZY rule_table<operator_reader> linear_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"BATCH_MATMUL", import_batch_matmul},
+      {"CONV_2D", import_conv_2d},
+      {"CONV_3D", import_conv_3d},
+      {"DEPTHWISE_CONV_2D", import_depthwise_conv_2d},
+      {"FULLY_CONNECTED", import_fully_connected},
+      {"TRANSPOSE_CONV", import_transpose_conv},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/targets/litert/roundings.hpp ----
+// The builtin operators whose reference kernels round in another way than the `tflite` arithmetic does.
+
+namespace requant::detail::litert {
+
+/// A node states the multipliers or the table that it would have if it were read from a file. An Ethos-U has its own
+/// rounding for products, and follows only SOFTMAX.
+REQUANT_LAZY bool state_roundings(node& root, graph_editor& edit) {
+  using namespace tflite::reading;
+  const value& x = edit[root.inputs[0]];
+  const value& y = edit[root.outputs[0]];
+  if (!x.quantized || !y.quantized || !has_one_scale(x) || !has_one_scale(y)) return false;
+  if (root.is<ops::softmax>()) {
+    if (root.has_input(1) || root.as<ops::softmax>().table) return false;
+    root.attributes["table"] = share(vector_tensor(softmax_table(x.quantized->codes.bits(), scale_of(x))));
+    return true;
+  }
+  if (!root.is<ops::fully_connected, ops::linear>() || edit.model().arithmetic != arithmetic_kind::tflite) return false;
+  const value& w = edit[root.inputs[1]];
+  if (!w.quantized || w.quantized->block_size > 0 || !root.as<stated_multipliers>().empty()) return false;
+  drop_stated_multipliers(root);  // which may be there as empty lists
+  state_single_rounding(root.attributes, ratios_of(x, w, *y.quantized));
+  return true;
+}
+
+}  // namespace requant::detail::litert
+
+// ---- requant/targets/litert/target.ipp ----
+// The passes of LiteRT. Its limits are those of the writer.
+
+#include <algorithm>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant {
+namespace detail {
+
+REQUANT_API std::vector<pass> channel_last_passes() {
+  using namespace litert;
+  return {{"fix-batch", 0, [](graph& model, const registry&) { return tflite::writing::fix_batch(model); }},
+          pattern_pass("raise-transpose", 1, raise_transpose<>),
+          pattern_pass("fold-transpose-into-linear", 1, ethos_u::fold_transpose_into_linear<>),
+          pattern_pass("shuffle-to-transpose", 1, shuffle_to_transpose<>),
+          pattern_pass("squeeze-to-view", 1, squeeze_to_view),
+          pattern_pass("sink-dequantize", 1, sink_dequantize<>),
+          pattern_pass("merge-views", 1, merge_views),
+          pattern_pass("merge-transposes-across-view", 1, merge_transposes_across_view<>)};
+}
+
+}  // namespace detail
+
+REQUANT_API lowering_target litert_target() {
+  using namespace detail;
+  using namespace detail::litert;
+  std::vector<pass> passes{optimizing_pass(),
+                           pattern_pass("count-integers-as-codes", 0, count_integers_as_codes<>),
+                           inexact(pattern_pass("share-input-codes", 0, share_input_codes<>)),
+                           signing_pass(),
+                           recoding_pass("match-widths", builtin_codes<>),
+                           inexact(pattern_pass("line-to-arithmetic", 0, line_to_arithmetic<>)),
+                           inexact(pattern_pass("split-swish", 0, split_swish<>)),
+                           inexact(pattern_pass("table-to-builtin", 0, table_to_builtin<>)),
+                           pattern_pass("spell-out-table", 0, spell_out_table<>),
+                           inexact(pattern_pass("fix-softmax-scale", 0, fix_softmax_scale<>)),
+                           inexact(pattern_pass("align-operands", 0, align_operands<>)),
+                           inexact(pattern_pass("reduction-to-mean", 0, reduction_to_mean<>)),
+                           inexact(pattern_pass("split-product-factor", 0, split_product_factor<>)),
+                           pattern_pass("pool-to-mean", 0, pool_to_mean),
+                           inexact(pattern_pass("split-rescaling-mean", 0, split_rescaling_mean)),
+                           inexact(pattern_pass("skip-requantize", 1, skip_requantize<>)),
+                           pattern_pass("remove-idle-node", 1, remove_idle_node)};
+  std::ranges::move(channel_last_passes(), std::back_inserter(passes));
+
+  passes.push_back(inexact(pattern_pass("state-roundings", 0, state_roundings<>)));
+
+  const auto objection = [](const node& subject, const graph& model) {
+    const auto attempt = [&] {
+      tflite::writing::builtins_for(subject, model);
+      return std::string();
+    };
+    return catching<error>(attempt, [](const error& cause) { return std::string(cause.what()); });
+  };
+  return {.name = "litert",
+          .arithmetic = arithmetic_kind::tflite,
+          .passes = std::move(passes),
+          .types = {dtype::float32, dtype::int8, dtype::uint8, dtype::int16},
+          .operators = {{{}, objection}},
+          .weight_bits = 8,
+          .needs_fixed_shapes = true,
+          .float_operators =
+              operator_names<ops::div, ops::equal, ops::greater, ops::greater_or_equal, ops::group_normalization,
+                             ops::gru, ops::hypot, ops::layer_normalization, ops::less, ops::less_or_equal,
+                             ops::log_softmax, ops::lstm, ops::pow, ops::reduce_l2, ops::reduce_prod,
+                             ops::reduce_sum_square, ops::rms_normalization, ops::rnn>()};
+}
+
+}  // namespace requant
+
 // ---- requant/targets/common/given_precision.hpp ----
 // The precision that a model was given inside. Its scales were chosen for those widths, and only samples could tell
 // what narrower ones would lose.
@@ -56134,7 +61863,15 @@ REQUANT_API void require_accepted(const lowering_target& target, const std::vect
 namespace requant {
 
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators) {
-  return {ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+  return {litert_target(), ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+}
+
+REQUANT_API std::optional<lowering_target> device_called(std::string_view name, const registry& operators) {
+  if (lowering_target vela = vela_target(); vela.name == name) return vela;
+  for (const lowering_target& target : device_targets(operators)) {
+    if (target.name == name) return target;
+  }
+  return std::nullopt;
 }
 
 REQUANT_API std::optional<onnx_consumer> consumer_called(std::string_view name) {
@@ -56150,7 +61887,8 @@ REQUANT_LAZY graph lowered_for(const lowering_target& target, graph model, std::
                                std::vector<std::string>& notes, const registry& operators) {
   if (has_symbolic_inputs(model)) {
     const auto attempt = [&] { return std::optional(lower_and_narrow(model, target, {}, operators)); };
-    auto kept = catching<error>(attempt, [](const error&) { return std::nullopt; });
+    auto kept =
+        target.needs_fixed_shapes ? std::nullopt : catching<error>(attempt, [](const error&) { return std::nullopt; });
     if (kept && kept->refused.empty()) return std::move(kept->model);
     for (std::size_t i = 0; i < model.inputs.size(); ++i) {
       model.values[model.inputs[i]].extents = example[i];
@@ -56189,6 +61927,12 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
   if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
+  if (!target.float_operators.empty()) {
+    const auto needs_floats = [names = target.float_operators](const node& layer) {
+      return std::ranges::count(names, layer.op) > 0;
+    };
+    options.layers.push_back({.layers = needs_floats, .keep_in_float = true});
+  }
   options.target.lower = [target, &operators](graph model, std::span<const shape> example,
                                               std::vector<std::string>& notes) {
     return lowered_for(target, std::move(model), example, notes, operators);
@@ -56226,8 +61970,8 @@ REQUANT_API quantize_options for_target(std::string_view name, quantize_options 
   if (const std::optional<onnx_consumer> consumer = consumer_called(options.target.name)) {
     detail::aim_at_runtime(options, *consumer, has_samples);
   }
-  for (const lowering_target& target : device_targets(operators)) {
-    if (target.name == options.target.name) detail::aim_at_device(options, target, operators);
+  if (const std::optional<lowering_target> device = device_called(options.target.name, operators)) {
+    detail::aim_at_device(options, *device, operators);
   }
   return with_compass_layers(std::move(options));
 }
@@ -56839,6 +62583,7 @@ REQUANT_LAZY void write_binary(layer_writer& layer, std::string_view kernel, std
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56858,6 +62603,13 @@ struct convolution_source {
   std::vector<multiplier> scales;
   std::vector<std::int32_t> weight_zeros;
   layer_clamp clamp{};
+  std::optional<rounding> rounds{};  ///< if not the arithmetic's
+
+  /// A kernel takes only its rounding from an arithmetic.
+  REQUANT_LAZY std::string policy(arithmetic_kind kind, int input_bits) const {
+    if (!rounds) return policy_name(kind, input_bits);
+    return policy_name(*rounds == rounding::twice ? arithmetic_kind::tflite : arithmetic_kind::exact);
+  }
 
   /// Defines `kernel_type` and `parameters`.
   REQUANT_LAZY void define(layer_writer& layer, dtype weight_type, int arithmetic_bits) const {
@@ -56870,7 +62622,7 @@ struct convolution_source {
 
     layer.declare(text("using kernel_type = rq::kernels::unpacked_convolution<", layer.input_type(), ", ",
                        code_type_name(weight_type), ", ", layer.output_type(), ", ",
-                       policy_name(layer.context.arithmetic(), arithmetic_bits), ">;"));
+                       policy(layer.context.arithmetic(), arithmetic_bits), ">;"));
     layer.define("rq::window", "space", literal(geometry.space, ",\n                                  "));
     layer.define("kernel_type::parameters", "parameters",
                  text("{\n    .shape = {.batch = ", geometry.batch, ", .space = space, .input_channels = ",
@@ -56909,7 +62661,8 @@ REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& g
                             .weights = layer.define_array("weights", converted(*given.weights, weight_type)),
                             .scales = given.scales,
                             .weight_zeros = given.zero_points,
-                            .clamp = clamp};
+                            .clamp = clamp,
+                            .rounds = given.rounds};
   if (given.bias)
     source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
   source.define(layer, weight_type, layer.context.input(0).quantized->codes.bits());
@@ -57088,7 +62841,18 @@ REQUANT_LAZY void write_reduction(layer_writer& layer) {
                                      : write_means(layer, pool, x, "averaging::global", pool.space);
 }
 
+REQUANT_LAZY void write_table_softmax(layer_writer& layer, const ops::softmax& op) {
+  const operand& scores = layer.context.input(0);
+  check_softmax_table(*op.table, layer.context);
+  require(resolve_axis(op.axis, scores.rank()) + 1 == scores.rank(), "with a table, only the last axis has a C++ form");
+  const std::string table = layer.define_array("table", *op.table);
+  const std::string x = layer.input_span(0);
+  layer.statement("rq::kernels::table_softmax<", layer.input_type(), ", ", layer.output_type(), ">(", x, ", ",
+                  scores.extents.back(), ", ", table, ", ", layer.output_span(), ");");
+}
+
 REQUANT_LAZY void write_softmax(layer_writer& layer) {
+  if (const auto op = layer.as<ops::softmax>(); op.table) return write_table_softmax(layer, op);
   const operand& scores = layer.context.input(0);
   const shape order = order_moving(layer.as<ops::softmax>().axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);
@@ -59811,7 +65575,7 @@ class node_export : public export_context {
  public:
   REQUANT_LAZY node_export(graph_writer& target, const node& subject, const registry& known)
       : export_context(target.model, subject), writer(target), operators(known), attributes(subject.attributes) {
-    drop({"mantissas", "shifts"});  // in ONNX, multipliers follow from the scales
+    drop({"mantissas", "shifts", "rounding"});  // in ONNX, multipliers follow from the scales
   }
 
   graph_writer& writer;
@@ -60029,6 +65793,7 @@ REQUANT_LAZY void export_bit_shift(node_export& out) {
 }
 
 REQUANT_LAZY void export_softmax(node_export& out) {
+  out.drop({"table"});
   std::vector<std::string> inputs = out.operands();
   if (out.source.has_input(1) && out.input(1).type == dtype::boolean) {
     const std::string hidden = out.add_constant("hidden", scalar_tensor(std::numeric_limits<float>::lowest()));
@@ -60797,6 +66562,1683 @@ REQUANT_API void write_onnx(const graph& model, const std::filesystem::path& pat
 
 }  // namespace requant
 
+// ---- requant/formats/tflite/import/movement.hpp ----
+// Joining, splitting, slicing, padding and gathering.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// uint8 parts may have other scales than the whole. LiteRT brings them to it in float32.
+REQUANT_LAZY value_id as_part(operator_import& in, value_id x) {
+  const std::optional<quantization> whole = in.output().quantized;
+  if (!whole || !in[x].quantized || in[x].quantized == whole) return in.relabel(x, whole);
+  const affine from = in[x].quantized->per_tensor();
+  const float ratio = from.scale * (1 / whole->per_tensor().scale);
+  const float offset = static_cast<float>(-from.zero_point) * ratio;
+  return looked_up(in, x, *whole, function_body(in.make.name(), ops::identity::name), [&](std::int64_t code) {
+    return nearest(static_cast<float>(code) * ratio + offset) + whole->per_tensor().zero_point;
+  });
+}
+
+REQUANT_LAZY void import_concatenation(operator_import& in) {
+  const table options = in.options<concatenation_options>();
+  require(options[concatenation_options::activation] == activation_kind::none, "it cannot have an activation");
+  std::vector<value_id> parts = in.inputs_from(0);
+  require(!parts.empty(), "it has no input");
+  for (value_id& part : parts) {
+    part = as_part(in, part);
+  }
+  in.finish(in.move(ops::concat::name, parts, {{"axis", std::int64_t{options[concatenation_options::axis]}}}));
+}
+
+REQUANT_LAZY void import_pack(operator_import& in) {
+  const std::int64_t axis = in.options<pack_options>()[pack_options::axis];
+  std::vector<value_id> parts = in.inputs_from(0);
+  require(!parts.empty(), "it has no input");
+  for (value_id& part : parts) {
+    part = in.move(ops::unsqueeze::name, {in.relabel(part, in.output().quantized), in.make.integers({axis})});
+  }
+  in.finish(in.move(ops::concat::name, parts, {{"axis", axis}}));
+}
+
+/// A part for each output. Without `lengths` they are equal.
+REQUANT_LAZY std::vector<value_id> parts_of(operator_import& in, value_id x, std::int64_t axis, shape lengths = {}) {
+  const std::int64_t total = in.extents(x)[resolve_axis(axis, in.extents(x).size())];
+  const auto count = static_cast<std::int64_t>(in.output_count());
+  require(count > 0, "it has no output");
+  if (lengths.empty()) lengths.assign(in.output_count(), total / count);
+  const std::int64_t rest = total - std::reduce(lengths.begin(), lengths.end()) - 1;
+  std::ranges::replace(lengths, -1, rest);
+  const node splitting{
+      .op = std::string(ops::split::name), .inputs = {x, in.make.integers(lengths)}, .attributes = {{"axis", axis}}};
+  return in.several(splitting, std::vector(in.output_count(), in[x].quantized));
+}
+
+REQUANT_LAZY void finish_all(operator_import& in, const std::vector<value_id>& results) {
+  require(results.size() == in.output_count(), "it has ", in.output_count(), " outputs, not ", results.size());
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    in.finish(results[index], index);
+  }
+}
+
+REQUANT_LAZY void import_split(operator_import& in) {
+  finish_all(in, parts_of(in, in.input(1), in.integers(0, 1).front()));
+}
+
+REQUANT_LAZY void import_split_v(operator_import& in) {
+  const shape lengths = in.integers(1, in.output_count());
+  finish_all(in, parts_of(in, in.input(0), in.integers(2, 1).front(), lengths));
+}
+
+REQUANT_LAZY void import_unpack(operator_import& in) {
+  const std::int64_t axis = in.options<unpack_options>()[unpack_options::axis];
+  std::vector<value_id> parts = parts_of(in, in.input(), axis);
+  for (value_id& part : parts) {
+    part = in.move(ops::squeeze::name, {part, in.make.integers({axis})});
+  }
+  finish_all(in, parts);
+}
+
+// ---- Slices ----
+
+struct slice_bounds {
+  shape starts{};
+  shape ends{};
+  shape axes{};
+  shape steps{};
+
+  REQUANT_LAZY void add(std::size_t axis, std::int64_t start, std::int64_t end, std::int64_t step = 1) {
+    starts.push_back(start);
+    ends.push_back(end);
+    axes.push_back(static_cast<std::int64_t>(axis));
+    steps.push_back(step);
+  }
+
+  REQUANT_LAZY value_id of(settled_builder& in, value_id x) const {
+    if (axes.empty()) return x;
+    const node_builder& make = in.make;
+    return in.move(ops::slice::name,
+                   {x, make.integers(starts), make.integers(ends), make.integers(axes), make.integers(steps)});
+  }
+};
+
+REQUANT_LAZY void import_slice(operator_import& in) {
+  const shape whole = in.extents(in.input());
+  const shape starts = in.integers(1, whole.size());
+  const shape sizes = in.integers(2, whole.size());
+  slice_bounds bounds;
+  for (std::size_t axis = 0; axis < whole.size(); ++axis) {
+    const std::int64_t end = sizes[axis] == -1 ? whole[axis] : starts[axis] + sizes[axis];
+    require(0 <= starts[axis] && starts[axis] <= end && end <= whole[axis], "the slice lies outside axis ", axis);
+    if (end - starts[axis] < whole[axis]) bounds.add(axis, starts[axis], end);
+  }
+  in.finish(bounds.of(in, in.input()));
+}
+
+/// As NumPy's indexing: each entry of the three lists is a range, an index, a new axis or an ellipsis.
+REQUANT_LAZY void import_strided_slice(operator_import& in) {
+  using fields = strided_slice_options;
+  const table options = in.options<fields>();
+  const shape whole = in.extents(in.input());
+  const shape starts = in.integers(1);
+  const shape ends = in.integers(2, starts.size());
+  const shape steps = in.integers(3, starts.size());
+  require(starts.size() <= max_rank, "it has too many bounds");
+  const auto has = [&](field<std::int32_t> mask, std::size_t entry) { return ((options[mask] >> entry) & 1) != 0; };
+  const auto takes_axis = [&](std::size_t entry) {
+    return !has(fields::ellipsis_mask, entry) && !has(fields::new_axis_mask, entry);
+  };
+  const auto named = static_cast<std::size_t>(std::ranges::count_if(first_axes(starts.size()), takes_axis));
+  require(named <= whole.size(), "it has more bounds than its input has axes");
+
+  slice_bounds bounds;
+  std::vector<std::optional<std::size_t>> kept;  // for each axis of the result, that of the input if it is not new
+  std::size_t axis = 0;
+  std::size_t unnamed = whole.size() - named;
+  const auto keep_unnamed = [&] {
+    for (; unnamed > 0; --unnamed) {
+      kept.emplace_back(axis++);
+    }
+  };
+  for (std::size_t entry = 0; entry < starts.size(); ++entry) {
+    if (has(fields::ellipsis_mask, entry)) {
+      keep_unnamed();
+    } else if (has(fields::new_axis_mask, entry)) {
+      kept.emplace_back();
+    } else if (has(fields::shrink_axis_mask, entry)) {
+      const std::int64_t start = has(fields::begin_mask, entry) ? 0 : starts[entry];
+      const std::int64_t index = start < 0 ? start + whole[axis] : start;
+      require(0 <= index && index < whole[axis], "the index ", start, " lies outside axis ", axis);
+      bounds.add(axis++, index, index + 1);
+    } else {
+      const std::int64_t far = steps[entry] > 0 ? node_builder::to_the_end : -node_builder::to_the_end;
+      const std::int64_t end = ends[entry] + (options[fields::offset] ? starts[entry] : 0);
+      bounds.add(axis, has(fields::begin_mask, entry) ? -far : starts[entry], has(fields::end_mask, entry) ? far : end,
+                 steps[entry]);
+      kept.emplace_back(axis++);
+    }
+  }
+  keep_unnamed();
+
+  const value_id part = bounds.of(in, in.input());
+  shape wanted;
+  for (const std::optional<std::size_t>& source : kept) {
+    wanted.push_back(source ? in.extents(part)[*source] : 1);
+  }
+  in.finish(in.reshape(part, wanted));
+}
+
+REQUANT_LAZY void import_reverse(operator_import& in) {
+  slice_bounds bounds;
+  for (const std::int64_t axis : in.integers(1)) {
+    bounds.add(resolve_axis(axis, in.extents(in.input()).size()), -1, -node_builder::to_the_end, -1);
+  }
+  in.finish(bounds.of(in, in.input()));
+}
+
+// ---- Padding ----
+
+/// From a pair for each axis to all the begins, then all the ends.
+REQUANT_LAZY shape pads_of(operator_import& in) {
+  const std::size_t rank = in.extents(in.input()).size();
+  const shape pairs = in.integers(1, 2 * rank);
+  shape pads(pairs.size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    require(pairs[i] >= 0, "its padding cannot be negative");
+    pads[i % 2 * rank + i / 2] = pairs[i];
+  }
+  return pads;
+}
+
+REQUANT_LAZY void import_pad(operator_import& in) {
+  const std::optional<quantization> codes = in.output().quantized;
+  const value_id x = in.relabel(in.input(), codes);
+  const shape pads = pads_of(in);
+  const value_id filler = in.has_input(2) ? in.reshape(in.relabel(in.input(2), codes), {}) : no_value;
+  const value_id padded = in.move(ops::pad::name, {x, in.make.integers(pads), filler});
+  if (filler == no_value && pads.size() == 8 && pads[0] + pads[3] + pads[4] + pads[7] == 0) {
+    in.scope.paddings[padded] = {x, {pads[1], pads[2], pads[5], pads[6]}};
+  }
+  in.finish(padded);
+}
+
+/// SYMMETRIC repeats the edge, which no mode of Pad does.
+REQUANT_LAZY void import_mirror_pad(operator_import& in) {
+  const shape pads = pads_of(in);
+  value_id x = in.input();
+  if (in.options<mirror_pad_options>()[mirror_pad_options::mode] == mirror_mode::reflect) {
+    return in.finish(in.move(ops::pad::name, {x, in.make.integers(pads)}, {{"mode", std::string("reflect")}}));
+  }
+  const shape whole = in.extents(x);
+  for (std::size_t axis = 0; axis < whole.size(); ++axis) {
+    const std::int64_t before = pads[axis];
+    const std::int64_t after = pads[whole.size() + axis];
+    require(std::max(before, after) <= whole[axis], "the padding is longer than axis ", axis);
+    const auto mirrored = [&](std::int64_t from_end, std::int64_t count) {
+      slice_bounds bounds;
+      bounds.add(axis, -1 - from_end, -1 - from_end - count, -1);
+      return bounds.of(in, x);
+    };
+    std::vector<value_id> parts{x};
+    if (before > 0) parts.insert(parts.begin(), mirrored(whole[axis] - before, before));
+    if (after > 0) parts.push_back(mirrored(0, after));
+    if (parts.size() > 1) x = in.move(ops::concat::name, parts, {{"axis", static_cast<std::int64_t>(axis)}});
+  }
+  in.finish(x);
+}
+
+// ---- Gathering ----
+
+REQUANT_LAZY void import_gather(operator_import& in) {
+  const table options = in.options<gather_options>();
+  require(options[gather_options::batch_dims] == 0, "batch_dims is not supported");
+  in.finish(in.move(ops::gather::name, {in.input(0), in.plain_input(1)},
+                    {{"axis", std::int64_t{options[gather_options::axis]}}}));
+}
+
+REQUANT_LAZY void import_gather_nd(operator_import& in) {
+  in.finish(in.move(ops::gather_nd::name, {in.input(0), in.cast(in.plain_input(1), dtype::int64)}));
+}
+
+REQUANT_LAZY void import_embedding_lookup(operator_import& in) {
+  const value_id rows = is_floating(in.output().type) ? in.reals(in.weights(1)) : in.input(1);
+  in.finish(in.move(ops::gather::name, {rows, in.plain_input(0)}));
+}
+
+REQUANT_LAZY rule_table<operator_reader> movement_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"CONCATENATION", import_concatenation},
+      {"EMBEDDING_LOOKUP", import_embedding_lookup},
+      {"GATHER", import_gather},
+      {"GATHER_ND", import_gather_nd},
+      {"MIRROR_PAD", import_mirror_pad},
+      {"PACK", import_pack},
+      {"PAD", import_pad},
+      {"PADV2", import_pad},
+      {"REVERSE_V2", import_reverse},
+      {"SLICE", import_slice},
+      {"SPLIT", import_split},
+      {"SPLIT_V", import_split_v},
+      {"STRIDED_SLICE", import_strided_slice},
+      {"UNPACK", import_unpack},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/control.hpp ----
+// Operators that run subgraphs, and resource variables.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+REQUANT_LAZY value_id as_condition(settled_builder& add, const std::vector<value_id>& results) {
+  require(results.size() == 1 && add[results.front()].type == dtype::boolean, "a condition must be one bool");
+  return add.reshape(results.front(), {});
+}
+
+REQUANT_LAZY std::vector<value_id> body_inputs(settled_builder& inner, const operator_import& in,
+                                               const std::vector<value_id>& operands) {
+  std::vector<value_id> inputs;
+  for (const value_id id : operands) {
+    inputs.push_back(inner.input_like(in[id]));
+  }
+  return inputs;
+}
+
+/// Adds the nodes of a subgraph to the graph that `add` builds.
+REQUANT_LAZY std::vector<value_id> call(settled_builder& add, const destination& place, std::int64_t index,
+                                        const std::vector<value_id>& inputs) {
+  std::vector<value_id> results = import_subgraph(place, index, inputs);
+  add.skip_added_nodes();
+  return results;
+}
+
+REQUANT_LAZY graph finished_body(graph body) {
+  drop_idle_nodes(body);
+  compact_values(body);
+  return body;
+}
+
+REQUANT_LAZY void import_if(operator_import& in) {
+  const table options = in.options<if_options>();
+  const std::vector<value_id> operands = in.inputs_from(1);
+  std::vector<std::optional<quantization>> codes;
+  for (std::size_t index = 0; index < in.output_count(); ++index) {
+    codes.push_back(in.output(index).quantized);
+  }
+  require(!codes.empty(), "it has no output");
+  node choice{.op = std::string(ops::branch::name), .inputs = {as_condition(in, {in.input(0)})}};
+  choice.inputs.insert(choice.inputs.end(), operands.begin(), operands.end());
+  for (const auto branch : {if_options::then_subgraph_index, if_options::else_subgraph_index}) {
+    graph body;
+    settled_builder inner = in.inside(body);
+    body.outputs = call(inner, in.scope.place.within_body(body), options[branch], body_inputs(inner, in, operands));
+    require(body.outputs.size() == codes.size(), "a branch has ", body.outputs.size(), " outputs, not ", codes.size());
+    for (std::size_t index = 0; index < codes.size(); ++index) {
+      body.outputs[index] = inner.relabel(body.outputs[index], codes[index]);
+    }
+    choice.bodies.push_back(finished_body(std::move(body)));
+  }
+  finish_all(in, in.several(std::move(choice), codes));
+}
+
+/// The condition is computed once before the loop, and then at the end of each trip.
+REQUANT_LAZY void import_while(operator_import& in) {
+  const std::int64_t test = in.options<while_options>()[while_options::cond_subgraph_index];
+  const std::int64_t trip = in.options<while_options>()[while_options::body_subgraph_index];
+  const std::vector<value_id> states = in.inputs_from(0);
+  require(!states.empty(), "it has no input");
+
+  graph body;
+  const destination inside = in.scope.place.within_body(body);
+  settled_builder inner = in.inside(body);
+  inner.input_like({in.make.name() + "/trip", dtype::int64, shape{}});
+  inner.input_like({in.make.name() + "/goes_on", dtype::boolean, shape{}});
+  std::vector<value_id> next = call(inner, inside, trip, body_inputs(inner, in, states));
+  require(next.size() == states.size(), "its body has ", next.size(), " outputs, not ", states.size());
+  std::vector<std::optional<quantization>> codes;
+  for (std::size_t i = 0; i < next.size(); ++i) {
+    require(inner[next[i]].type == in[states[i]].type && inner.extents(next[i]) == in.extents(states[i]), "state ", i,
+            " changes its type or its shape");
+    next[i] = inner.relabel(next[i], codes.emplace_back(in[states[i]].quantized));
+  }
+  body.outputs = {as_condition(inner, call(inner, inside, test, next))};
+  body.outputs.insert(body.outputs.end(), next.begin(), next.end());
+
+  node loop{.op = std::string(ops::loop::name),
+            .inputs = {no_value, as_condition(in, call(in, in.scope.place.within_body(in.model), test, states))},
+            .attributes = {{"states", static_cast<std::int64_t>(states.size())}},
+            .bodies = {finished_body(std::move(body))}};
+  loop.inputs.insert(loop.inputs.end(), states.begin(), states.end());
+  finish_all(in, in.several(std::move(loop), codes));
+}
+
+// ---- Variables ----
+
+REQUANT_LAZY void import_call_once(operator_import& in) {
+  destination place = in.scope.place;
+  place.variables = &in.variables();
+  place.sets_first_values = true;
+  call(in, place, in.options<call_once_options>()[call_once_options::init_subgraph_index], {});
+}
+
+REQUANT_LAZY void import_var_handle(operator_import& in) {
+  const table options = in.options<var_handle_options>();
+  const std::string container = options[var_handle_options::container];
+  in.scope.handles[in.output_tensor(0)] =
+      text("'", container, container.empty() ? "" : "/", options[var_handle_options::shared_name], "'");
+}
+
+REQUANT_LAZY const std::string& variable_name(const operator_import& in) {
+  const auto found = in.scope.handles.find(in.input_tensor(0));
+  require(found != in.scope.handles.end(), "input 0 does not come from a VAR_HANDLE");
+  return found->second;
+}
+
+REQUANT_LAZY void import_read_variable(operator_import& in) {
+  const auto found = in.variables().find(variable_name(in));
+  require(found != in.variables().end(), "variable ", variable_name(in), " is read before it has a value");
+  in.finish(in.scope.place.sets_first_values ? found->second.first : found->second.current);
+}
+
+REQUANT_LAZY void import_assign_variable(operator_import& in) {
+  const std::string& name = variable_name(in);
+  const value_id given = in.input(1);
+  if (in.scope.place.sets_first_values) {
+    require(in[given].constant && !in.variables().contains(name), "the first value of variable ", name,
+            " must be one constant");
+    in.variables()[name] = variable::starting_as(in.model, given);
+    return;
+  }
+  variable& held = in.variables()[name];
+  if (held.first == no_value) {
+    held.current = given;
+    return;
+  }
+  require(in[given].type == in[held.first].type && in.extents(given) == in.extents(held.first), "variable ", name,
+          " changes its type or its shape");
+  held.current = in.relabel(given, in[held.first].quantized);
+}
+
+REQUANT_LAZY rule_table<operator_reader> control_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"ASSIGN_VARIABLE", import_assign_variable}, {"CALL_ONCE", import_call_once},   {"IF", import_if},
+      {"READ_VARIABLE", import_read_variable},     {"VAR_HANDLE", import_var_handle}, {"WHILE", import_while},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/custom_options.hpp ----
+// The options of a custom operator, which are a FlexBuffer: here, a map from names to numbers.
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace requant::detail::tflite::reading {
+
+/// The runtime's own reader is not used, since it needs a library to be linked.
+class custom_options {
+ public:
+  REQUANT_LAZY explicit custom_options(std::span<const std::byte> bytes) : bytes_(bytes) {
+    constexpr std::uint64_t map_type = 9;
+    const std::uint64_t root_width = word(bytes.size() - 1, 1);
+    const std::uint64_t root_type = word(bytes.size() - 2, 1);
+    require(root_type >> 2 == map_type, "its options are not a map");
+    width_ = std::uint64_t{1} << (root_type & 3);
+    values_ = followed(bytes.size() - 2 - root_width, root_width);
+    count_ = word(values_ - width_, width_);
+    key_width_ = word(values_ - 2 * width_, width_);
+    keys_ = followed(values_ - 3 * width_, width_);
+    require(count_ <= bytes.size(), "its options are damaged");
+  }
+
+  REQUANT_LAZY std::optional<double> find(std::string_view name) const {
+    const std::string_view all(reinterpret_cast<const char*>(bytes_.data()), bytes_.size());
+    const std::string ended = std::string(name) + '\0';
+    for (std::uint64_t i = 0; i < count_; ++i) {
+      const auto key = static_cast<std::size_t>(followed(keys_ + i * key_width_, key_width_));
+      if (all.substr(key).starts_with(ended)) return number(i, name);
+    }
+    return std::nullopt;
+  }
+
+  REQUANT_LAZY double at(std::string_view name) const {
+    const std::optional<double> found = find(name);
+    require(found.has_value(), "option '", name, "' is missing");
+    return *found;
+  }
+
+ private:
+  REQUANT_LAZY std::uint64_t word(std::uint64_t position, std::uint64_t width) const {
+    require(std::has_single_bit(width) && width <= 8 && position <= bytes_.size() && width <= bytes_.size() - position,
+            "its options are damaged");
+    std::uint64_t bits = 0;
+    for (std::uint64_t i = 0; i < width; ++i) {
+      bits |= std::to_integer<std::uint64_t>(bytes_[static_cast<std::size_t>(position + i)]) << (8 * i);
+    }
+    return bits;
+  }
+
+  /// Offsets count backwards.
+  REQUANT_LAZY std::uint64_t followed(std::uint64_t position, std::uint64_t width) const {
+    const std::uint64_t offset = word(position, width);
+    require(offset <= position, "its options are damaged");
+    return position - offset;
+  }
+
+  REQUANT_LAZY double number(std::uint64_t index, std::string_view name) const {
+    enum : std::uint8_t { signed_type = 1, unsigned_type = 2, float_type = 3, boolean_type = 26 };
+    const std::uint64_t type = word(values_ + count_ * width_ + index, 1) >> 2;
+    const std::uint64_t bits = word(values_ + index * width_, width_);
+    const std::uint64_t sign = std::uint64_t{1} << (8 * width_ - 1);
+    if (type == signed_type) return static_cast<double>(static_cast<std::int64_t>((bits ^ sign) - sign));
+    if (type == unsigned_type || type == boolean_type) return static_cast<double>(bits);
+    require(type == float_type && width_ >= 4, "option '", name, "' is not a number");
+    return width_ == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits)) : std::bit_cast<double>(bits);
+  }
+
+  std::span<const std::byte> bytes_;
+  std::uint64_t width_ = 0;
+  std::uint64_t values_ = 0;
+  std::uint64_t count_ = 0;
+  std::uint64_t key_width_ = 0;
+  std::uint64_t keys_ = 0;
+};
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/detection.hpp ----
+// The post-process of SSD detectors: it decodes boxes and suppresses those that overlap, in float32.
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+REQUANT_LAZY value_id columns_of(settled_builder& add, value_id x, std::int64_t first, std::int64_t end) {
+  slice_bounds bounds;
+  bounds.add(add.extents(x).size() - 1, first, end);
+  return bounds.of(add, x);
+}
+
+/// Offsets [1, N, 4 or more] from anchors [N, 4], both as (y, x, height, width), to corners [1, N, 4].
+REQUANT_LAZY value_id decoded_boxes(operator_import& in, const custom_options& options) {
+  std::vector<float> divisors;
+  for (const char* name : {"y_scale", "x_scale", "h_scale", "w_scale"}) {
+    divisors.push_back(convert_element<float>(options.at(name)));
+  }
+  const value_id given = columns_of(in, in.reals(in.input(0)), 0, 4);
+  const value_id offsets = in(ops::div::name, {given, in.make.constant(vector_tensor(divisors))});
+  const value_id anchors = in.reals(in.input(2));
+  require(in.extents(anchors) == shape{in.extents(offsets)[1], 4}, "its anchors do not fit its boxes");
+  const value_id sizes = columns_of(in, anchors, 2, 4);
+  const value_id moves = in(ops::mul::name, {columns_of(in, offsets, 0, 2), sizes});
+  const value_id centres = in(ops::add::name, {moves, columns_of(in, anchors, 0, 2)});
+  const value_id growth = in(ops::exp::name, {columns_of(in, offsets, 2, 4)});
+  const value_id halves = in(ops::mul::name, {growth, in(ops::mul::name, {sizes, in.make.real(0.5)})});
+  return in(ops::concat::name, {in(ops::sub::name, {centres, halves}), in(ops::add::name, {centres, halves})},
+            {{"axis", 2}});
+}
+
+REQUANT_LAZY std::int64_t count_option(double given, std::string_view name) {
+  require(1 <= given && given <= 1 << 16, "option '", name, "' must be from 1 to 65536");
+  return nearest(given);
+}
+
+/// The outputs are the boxes, their classes, their scores and their number. Zeros fill the places that are left.
+///
+/// The regular form suppresses each class by itself. The fast one gives each box its best class, and suppresses all
+/// together. How many boxes survive depends on the data, so the nodes after the suppression are not settled.
+REQUANT_LAZY void import_detection_postprocess(operator_import& in) {
+  const custom_options options(in.source[operator_fields::custom_options]);
+  const std::int64_t most = count_option(options.at("max_detections"), "max_detections");
+  const std::int64_t classes = count_option(options.at("num_classes"), "num_classes");
+  const bool is_regular = options.find("use_regular_nms").value_or(0) != 0;
+  require(options.at("max_classes_per_detection") == 1, "more than one class for a detection is not supported");
+  const shape table_shape = in.extents_of_rank(in.input(1), 3);
+  require(in.extents_of_rank(in.input(0), 3)[0] == 1 && table_shape[0] == 1, "it takes one image");
+  require(table_shape[1] == in.extents(in.input(0))[1] && table_shape[2] >= classes, "its scores do not fit its boxes");
+
+  const value_id boxes = decoded_boxes(in, options);
+  const value_id by_class = columns_of(in, in.reals(in.input(1)), table_shape[2] - classes, table_shape[2]);
+  const value_id best_classes = in.reshape(in(ops::arg_max::name, {by_class}, {{"axis", 2}}), {-1});
+  const value_id scores =
+      in.transpose(is_regular ? by_class : in(ops::reduce_max::name, {by_class, in.make.integers({2})}), {0, 2, 1});
+  const std::int64_t for_each =
+      is_regular ? count_option(options.find("detections_per_class").value_or(100), "detections_per_class") : most;
+  constexpr float lowest = std::numeric_limits<float>::lowest();
+  const float to_beat = std::nextafter(convert_element<float>(options.at("nms_score_threshold")), lowest);
+
+  const node_builder& make = in.make;
+  const value_id overlap = make.real(convert_element<float>(options.at("nms_iou_threshold")));
+  const value_id rows =  // of (image, class, box)
+      make.main(ops::non_max_suppression::name, {boxes, scores, make.integer(for_each), overlap, make.real(to_beat)});
+  const auto column = [&](std::int64_t index) {
+    return make(ops::gather::name, {rows, make.integer(index)}, {{"axis", 1}});
+  };
+  const auto filled = [&](value_id list, const shape& extents, float filler) {
+    return make.concat({list, make.constant(broadcast_to(scalar_tensor(filler), extents))});
+  };
+  const value_id kept_scores = make(ops::gather_nd::name, {scores, rows});
+  const node ranking{.op = std::string(ops::top_k::name),
+                     .inputs = {filled(kept_scores, {most}, lowest), make.integers({most})}};
+  const value_id order = make.with_bodies(ranking, 2)[1];
+  const auto ranked = [&](value_id list, const shape& extents) {
+    return make.unsqueeze(make(ops::gather::name, {filled(list, extents, 0), order}), {0});
+  };
+  const value_id kept_boxes = make(ops::gather::name, {make.reshape(boxes, {make.integers({-1, 4})}), column(2)});
+  const value_id kept_classes = is_regular ? column(1) : make(ops::gather::name, {best_classes, column(2)});
+  const value_id count = make(ops::min::name, {make.extent(rows, 0), make.integers({most})});
+  const std::array results{ranked(kept_boxes, {most, 4}), ranked(make.cast(kept_classes, dtype::float32), {most}),
+                           ranked(kept_scores, {most}), make.cast(count, dtype::float32)};
+  in.skip_added_nodes();
+
+  const std::array<shape, 4> extents{shape{1, most, 4}, shape{1, most}, shape{1, most}, shape{1}};
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    in.model.values[results[index]].extents = extents[index];
+    in.bind(results[index], index);
+  }
+}
+
+REQUANT_LAZY rule_table<operator_reader> detection_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"custom TFLite_Detection_PostProcess", import_detection_postprocess},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/pooling.hpp ----
+// Pools, resizing and reductions.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// A pool works on the stored numbers, whatever its input's scale.
+REQUANT_LAZY value_id pooled(operator_import& in, std::string_view op, value_id x) {
+  using fields = pool_2d_options;
+  const table options = in.options<fields>();
+  return in.move(op, {in.relabel(x, in.result_codes({x}))},
+                 {{"kernel_shape", shape{options[fields::filter_height], options[fields::filter_width]}},
+                  {"strides", shape{options[fields::stride_h], options[fields::stride_w]}},
+                  {"auto_pad", auto_pad_for(options[fields::padding])}});
+}
+
+REQUANT_LAZY void finish_pool(operator_import& in, value_id result) {
+  in.finish(activated(in, result, in.options<pool_2d_options>()[pool_2d_options::activation]));
+}
+
+template <class Operator>
+void import_pool(operator_import& in) {
+  finish_pool(in, pooled(in, Operator::name, in.input()));
+}
+
+REQUANT_LAZY void import_l2_pool(operator_import& in) {
+  const value_id squares = in(ops::mul::name, {in.plain_input(), in.plain_input()});
+  finish_pool(in, in(ops::sqrt::name, {pooled(in, ops::average_pool::name, squares)}));
+}
+
+// ---- Resizing ----
+
+REQUANT_LAZY shape resized_extents(operator_import& in) {
+  const shape image = in.extents_of_rank(in.input(), 4);
+  const shape size = in.integers(1, 2);
+  const shape wanted{image[0], size[0], size[1], image[3]};
+  require(element_count(image) > 0 && element_count(wanted) > 0, "an image is empty");
+  require_memory(element_count(wanted), 1, "its result");
+  return wanted;
+}
+
+REQUANT_LAZY void import_resize_bilinear(operator_import& in) {
+  const table options = in.options<resize_bilinear_options>();
+  const bool aligns = options[resize_bilinear_options::align_corners];
+  const bool has_centres = options[resize_bilinear_options::half_pixel_centers];
+  require(!aligns || !has_centres, "it cannot have both align_corners and half_pixel_centers");
+  const std::string unaligned = has_centres ? "half_pixel" : "asymmetric";
+  in.finish(in.move(
+      ops::resize::name, {in.input(), no_value, no_value, in.make.integers(resized_extents(in))},
+      {{"mode", std::string("linear")}, {"coordinate_transformation_mode", aligns ? "align_corners" : unaligned}}));
+}
+
+/// The pixel that each one is copied from, as float32 arithmetic finds it.
+REQUANT_LAZY shape nearest_pixels(std::int64_t from, std::int64_t to, const table& options) {
+  const bool aligns = options[resize_nearest_neighbor_options::align_corners];
+  const float offset = options[resize_nearest_neighbor_options::half_pixel_centers] ? 0.5F : 0;
+  const std::int64_t ends = aligns && to > 1 ? 1 : 0;
+  const float scale = static_cast<float>(from - ends) / static_cast<float>(to - ends);
+  require_memory(static_cast<std::uint64_t>(to), sizeof(std::int64_t), "its list of pixels");
+  shape pixels;
+  for (std::int64_t i = 0; i < to; ++i) {
+    const float place = (static_cast<float>(i) + offset) * scale;
+    pixels.push_back(std::min(nearest(aligns ? place : std::floor(place)), from - 1));
+  }
+  return pixels;
+}
+
+/// It is a Resize where that is sure to pick the same pixels, and otherwise two Gathers.
+REQUANT_LAZY void import_resize_nearest(operator_import& in) {
+  const shape wanted = resized_extents(in);
+  const value_id x = in.input();
+  std::array<shape, 2> pixels;
+  bool only_repeats = true;
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    const std::int64_t from = in.extents(x)[axis + 1];
+    const std::int64_t to = wanted[axis + 1];
+    pixels[axis] = nearest_pixels(from, to, in.options<resize_nearest_neighbor_options>());
+    for (std::int64_t i = 0; i < to; ++i) {
+      only_repeats = only_repeats && to % from == 0 && pixels[axis][i] == i / (to / from);
+    }
+  }
+  if (only_repeats) {
+    return in.finish(in.move(ops::resize::name, {x, no_value, no_value, in.make.integers(wanted)}));
+  }
+  const value_id rows = in.move(ops::gather::name, {x, in.make.integers(pixels[0])}, {{"axis", 1}});
+  in.finish(in.move(ops::gather::name, {rows, in.make.integers(pixels[1])}, {{"axis", 2}}));
+}
+
+// ---- Reductions ----
+
+/// Input 1, in order and without repeats.
+REQUANT_LAZY shape reduced_axes(operator_import& in) {
+  std::set<std::int64_t> axes;
+  for (const std::int64_t axis : in.integers(1)) {
+    axes.insert(static_cast<std::int64_t>(resolve_axis(axis, in.extents(in.input()).size())));
+  }
+  return {axes.begin(), axes.end()};
+}
+
+REQUANT_LAZY value_id reduced(operator_import& in, std::string_view op, value_id x,
+                              const std::optional<quantization>& result) {
+  const shape axes = reduced_axes(in);
+  require(!axes.empty() || in[x].quantized == result, "with no axes, it cannot change the scale");
+  const std::int64_t keeps = in.options<reducer_options>()[reducer_options::keep_dims];
+  return axes.empty() ? x : in(op, {x, in.make.integers(axes)}, {{"keepdims", keeps}}, result);
+}
+
+template <class Operator>
+void import_selecting_reduction(operator_import& in) {
+  in.finish(reduced(in, Operator::name, in.input(), in[in.input()].quantized));
+}
+
+/// As the greatest or the least of zeros and ones.
+template <class Operator>
+void import_logical_reduction(operator_import& in) {
+  in.finish(in.cast(reduced(in, Operator::name, in.cast(in.plain_input(), dtype::int32), {}), dtype::boolean));
+}
+
+REQUANT_LAZY void import_reduce_sum(operator_import& in) {
+  const value_id x = in.input();
+  const std::optional<quantization> result = in.result_codes({x});
+  if (!result) return in.finish(reduced(in, ops::reduce_sum::name, x, {}));
+  const multiplier scale = multiplier_for(double{scale_of(in[x])} / result->per_tensor().scale);
+  in.finish(codes_from(in, rescaled(in, reduced(in, ops::reduce_sum::name, steps_of(in, x), {}), {scale}), *result));
+}
+
+/// GlobalAveragePool is the operator that has MEAN's arithmetic, so the reduced axes become those of an image.
+REQUANT_LAZY void import_mean(operator_import& in) {
+  const value_id x = in.input();
+  const std::optional<quantization> result = in.result_codes({x});
+  const shape axes = reduced_axes(in);
+  const shape given = in.extents(x);
+  const bool is_image = given.size() == 4 && axes == shape{1, 2} && (result || is_floating(in[x].type));
+  if (axes.empty() || (!result && !is_image)) return in.finish(reduced(in, ops::reduce_mean::name, x, result));
+
+  const bool keeps = in.options<reducer_options>()[reducer_options::keep_dims];
+  shape order = first_axes(static_cast<std::size_t>(axes.front()));
+  order.insert(order.end(), axes.begin(), axes.end());
+  shape folded{1, 1, 1};  // before, among and after the reduced axes
+  shape wanted;
+  for (std::int64_t axis = 0; axis < std::ssize(given); ++axis) {
+    const bool is_reduced = std::ranges::count(axes, axis) > 0;
+    const bool is_after = !is_reduced && axis > axes.front();
+    if (is_after) order.push_back(axis);
+    if (!is_reduced || keeps) wanted.push_back(is_reduced ? 1 : given[axis]);
+    folded[(is_reduced ? 1 : 0) + (is_after ? 2 : 0)] *= given[axis];
+  }
+  const value_id image = is_image ? x : in.reshape(in.transpose(x, order), folded);
+  in.finish(in.reshape(in(ops::global_average_pool::name, {image}, {}, result), wanted));
+}
+
+template <class Operator>
+void import_position(operator_import& in) {
+  const value_id position = in(Operator::name, {in.input()}, {{"axis", in.integers(1, 1).front()}, {"keepdims", 0}});
+  in.finish(in.cast(position, in.output().type));
+}
+
+REQUANT_LAZY void import_top_k(operator_import& in) {
+  const node ranking{.op = std::string(ops::top_k::name), .inputs = {in.input(), in.make.integers(in.integers(1, 1))}};
+  const std::vector<value_id> best = in.several(ranking, {in[in.input()].quantized, std::nullopt});
+  in.finish(best[0], 0);
+  in.finish(in.cast(best[1], in.output(1).type), 1);
+}
+
+REQUANT_LAZY void import_cumsum(operator_import& in) {
+  const table options = in.options<cumsum_options>();
+  in.finish(in(ops::cum_sum::name, {in.plain_input(), in.make.integer(in.integers(1, 1).front())},
+               {{"exclusive", std::int64_t{options[cumsum_options::exclusive]}},
+                {"reverse", std::int64_t{options[cumsum_options::reverse]}}}));
+}
+
+REQUANT_LAZY rule_table<operator_reader> pooling_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"ARG_MAX", import_position<ops::arg_max>},
+      {"ARG_MIN", import_position<ops::arg_min>},
+      {"AVERAGE_POOL_2D", import_pool<ops::average_pool>},
+      {"CUMSUM", import_cumsum},
+      {"L2_POOL_2D", import_l2_pool},
+      {"MAX_POOL_2D", import_pool<ops::max_pool>},
+      {"MEAN", import_mean},
+      {"REDUCE_ALL", import_logical_reduction<ops::reduce_min>},
+      {"REDUCE_ANY", import_logical_reduction<ops::reduce_max>},
+      {"REDUCE_MAX", import_selecting_reduction<ops::reduce_max>},
+      {"REDUCE_MIN", import_selecting_reduction<ops::reduce_min>},
+      {"REDUCE_PROD",
+       [](operator_import& in) { in.finish(reduced(in, ops::reduce_prod::name, in.plain_input(), {})); }},
+      {"RESIZE_BILINEAR", import_resize_bilinear},
+      {"RESIZE_NEAREST_NEIGHBOR", import_resize_nearest},
+      {"SUM", import_reduce_sum},
+      {"TOPK_V2", import_top_k},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/recurrent.hpp ----
+// LSTM and SVDF. Their states are variable tensors, which start as zeros and outlive a run.
+
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// Claims the variable tensor that is input `index`, which no other operator may use.
+REQUANT_LAZY variable& own_variable(operator_import& in, std::size_t index) {
+  require(in.tensor_numbered(in.input_tensor(index))[tensor_fields::is_variable], "input ", index,
+          " must be a variable");
+  require(!in.scope.place.sets_first_values, "it cannot be run by CALL_ONCE");
+  const auto [entry, is_new] = in.variables().try_emplace(text("tensor ", in.input_tensor(index)));
+  require(is_new, "a state that two operators share is not supported");
+  return entry->second;
+}
+
+REQUANT_LAZY value declared_input(const operator_import& in, std::size_t index) {
+  return declared_value(in.tensor_numbered(in.input_tensor(index)));
+}
+
+REQUANT_LAZY quantization codes_of_state(const operator_import& in, std::size_t index) {
+  const std::optional<quantization> codes = declared_input(in, index).quantized;
+  require(codes && codes->is_per_tensor(), "input ", index, " must have one scale");
+  return *codes;
+}
+
+// ---- SVDF ----
+
+/// Each filter makes a feature of the frame, and weighs that feature's last few values. A unit adds `rank` filters up.
+/// The integer form takes no notice of its activation.
+REQUANT_LAZY void import_svdf(operator_import& in) {
+  const table options = in.options<svdf_options>();
+  own_variable(in, 4);  // a Fifo takes its place
+  const value_id x = in.input(0);
+  in.extents_of_rank(x, 2);
+  const value_id feature_weights = layer_weights(in, 1, x, {0, 1});
+  const value_id by_filter = layer_weights(in, 2, x, {0, 1});
+  require(!in[by_filter].quantized || in[by_filter].quantized->is_per_tensor(), "input 2 must have one scale");
+  const std::int64_t rank = options[svdf_options::rank];
+  require(rank > 0, "its rank must be positive");
+  const std::int64_t units = in.extents(by_filter)[0] / rank;
+  const std::int64_t memory = in.extents(by_filter)[1];
+  const value_id time_weights = in.transpose(in.reshape(by_filter, {units, rank, memory}), {0, 2, 1});
+
+  const std::optional<quantization> result = in.result_codes({x});
+  const std::optional<quantization> state = result ? std::optional(codes_of_state(in, 4)) : std::nullopt;
+  const value_id features = in(ops::linear::name, {x, feature_weights}, {}, state);
+  const value_id history = in.transpose(in.move(ops::fifo::name, {features}, {{"size", memory}}), {1, 0, 2});
+  attribute_map attributes = result ? attribute_map{} : clamp_attributes(options[svdf_options::activation], {});
+  attributes["group"] = units;
+  if (result) state_short_sums(attributes, ratios_of(in[history], in[time_weights], *result));
+  const value_id bias = layer_bias(in, 3, history, time_weights);
+  const value_id sums = in(ops::conv::name, {history, time_weights, bias}, attributes, result);
+  in.finish(in.reshape(sums, {in.extents(x)[0], units}));
+}
+
+// ---- LSTM ----
+
+/// The first input of each kind. The gates come in the order input, forget, candidate, output.
+struct lstm_input {
+  enum : std::uint8_t {
+    weights = 1,
+    recurrent = 5,
+    peepholes = 9,
+    biases = 12,
+    projection = 16,
+    h = 18,
+    c = 19,
+    norms = 20
+  };
+};
+
+struct lstm_layer {
+  value_id x;
+  bool is_time_major;
+  std::int64_t batch;
+  std::int64_t units;
+  float cell_clip;
+  variable& h;
+  variable& c;
+};
+
+/// The constants from input `first` on, one after the other, as floats or as plain integers.
+REQUANT_LAZY value_id joined_gates(operator_import& in, std::size_t first, const shape& gates, bool as_reals) {
+  std::vector<value_id> parts;
+  for (const std::int64_t gate : gates) {
+    const std::size_t index = first + static_cast<std::size_t>(gate);
+    in.constant(index);
+    parts.push_back(as_reals ? in.reals(in.input(index)) : in.relabel(in.input(index), std::nullopt));
+    require(in.extents(parts.back()) == in.extents(parts.front()), "its gates differ in their shapes");
+  }
+  return in(ops::concat::name, parts, {{"axis", 0}});
+}
+
+REQUANT_LAZY void import_float_lstm(operator_import& in, const lstm_layer& layer) {
+  const auto one_direction = [&](value_id id) { return in(ops::unsqueeze::name, {id, in.make.integers({0})}); };
+  const shape gates{0, 3, 1, 2};
+  const shape state = layer.is_time_major ? shape{1, layer.batch, layer.units} : shape{layer.batch, 1, layer.units};
+  layer.h = variable::starting_as(in.model, in.make.constant(tensor(dtype::float32, state)));
+  layer.c = variable::starting_as(in.model, in.make.constant(tensor(dtype::float32, state)));
+  const value_id biases = in(ops::concat::name, {joined_gates(in, lstm_input::biases, gates, true),
+                                                 in.make.constant(tensor(dtype::float32, {4 * layer.units}))});
+  node cell{.op = std::string(ops::lstm::name),
+            .inputs = {layer.x, one_direction(joined_gates(in, lstm_input::weights, gates, true)),
+                       one_direction(joined_gates(in, lstm_input::recurrent, gates, true)), one_direction(biases),
+                       no_value, layer.h.before, layer.c.before},
+            .attributes = {{"layout", std::int64_t{!layer.is_time_major}}, {"hidden_size", layer.units}}};
+  if (in.has_input(lstm_input::peepholes + 1)) {
+    cell.inputs.push_back(one_direction(joined_gates(in, lstm_input::peepholes, {0, 2, 1}, true)));
+  }
+  if (layer.cell_clip > 0) cell.attributes["cell_clip"] = layer.cell_clip;
+  const std::vector<value_id> results = in.several(std::move(cell), {std::nullopt, std::nullopt, std::nullopt});
+  layer.h.current = results[1];
+  layer.c.current = results[2];
+  in.finish(in.reshape(results[0], {in.extents(layer.x)[0], in.extents(layer.x)[1], layer.units}));
+}
+
+/// The weights of all four gates as one layer, and the multipliers that bring its sums to units of 2^-12.
+struct gate_weights {
+  value weights;
+  std::vector<multiplier> scales{};
+
+  REQUANT_LAZY static gate_weights of(operator_import& in, std::size_t first, float input_scale) {
+    gate_weights all{in[joined_gates(in, first, {0, 1, 2, 3}, false)]};
+    all.weights.quantized = quantization{.codes = qint<8>::codes};
+    for (std::size_t index = first; index < first + 4; ++index) {
+      const value& gate = in[in.input(index)];
+      require(gate.quantized && gate.type == dtype::int8, "its weights must be int8");
+      const auto rows = static_cast<std::size_t>(in.extents_of_rank(in.input(index), 2).front());
+      all.weights.quantized->maps.insert(all.weights.quantized->maps.end(), rows, affine{scale_of(gate)});
+      all.scales.insert(all.scales.end(), rows, multiplier_for(scale_of(gate) * input_scale / 0x1p-12F));
+    }
+    return all;
+  }
+};
+
+/// A function of 16-bit words, as a constant in which Gather finds a negative word from the end.
+REQUANT_LAZY value_id word_table(settled_builder& add, std::int64_t (*function)(std::int64_t, int), int whole_bits) {
+  tensor entries(dtype::int16, {1 << 16});
+  std::uint16_t bits = 0;
+  for (std::int16_t& entry : entries.values<std::int16_t>()) {
+    entry = static_cast<std::int16_t>(function(static_cast<std::int16_t>(bits++), whole_bits));
+  }
+  return add.make.constant(std::move(entries));
+}
+
+struct integer_cell {
+  gate_weights recurrent;
+  int cell_bits;  ///< after the point
+  code_range cell_codes;
+  multiplier to_hidden;
+  std::int32_t hidden_zero;
+
+  /// The next h and c. `from_input` is the frame's share of the gates, in Q3.
+  REQUANT_LAZY std::array<value_id, 2> step(settled_builder& add, value_id from_input, value_id h, value_id c) const {
+    using math = fixed_functions<16>;
+    const value_id sums = add(ops::linear::name, {h, add.model.add_value(recurrent.weights)}, {{"keep_sums", 1}},
+                              quantization{{affine{}}, qint<48>::codes});
+    const value_id total = add(ops::add::name, {from_input, rescaled(add, steps_of(add, sums), recurrent.scales)});
+    const node splitting{.op = std::string(ops::split::name),
+                         .inputs = {held_within(add, total, qint<16>::codes)},
+                         .attributes = {{"axis", 1}}};
+    const std::vector<value_id> gates = add.several(splitting, std::vector<std::optional<quantization>>(4));
+
+    const value_id sigmoid = word_table(add, math::sigmoid, 3);
+    const value_id tanh = word_table(add, math::tanh, 3);
+    const value_id cell_tanh = cell_bits == 12 ? tanh : word_table(add, math::tanh, 15 - cell_bits);
+    const auto through = [&](value_id entries, value_id x) {
+      return add.cast(add(ops::gather::name, {entries, x}), dtype::int64);
+    };
+    const value_id kept = shifted_down(add, add(ops::mul::name, {through(sigmoid, gates[1]), c}), 15);
+    const value_id fresh =
+        shifted_down(add, add(ops::mul::name, {through(sigmoid, gates[0]), through(tanh, gates[2])}), 30 - cell_bits);
+    const value_id cell = held_within(add, add(ops::add::name, {kept, fresh}), cell_codes);
+    const value_id shown = add(ops::mul::name, {through(sigmoid, gates[3]), through(cell_tanh, cell)});
+    const value_id hidden =
+        codes_from(add, rescaled(add, shown, {to_hidden}), {{affine{1, hidden_zero}}, qint<8>::codes});
+    return {add.relabel(hidden, add[h].quantized), cell};
+  }
+};
+
+REQUANT_LAZY integer_cell integer_cell_of(operator_import& in, const lstm_layer& layer) {
+  const std::vector<std::int32_t> inner = in.source[operator_fields::intermediates];
+  require(inner.size() == 5, "its integer form needs 5 intermediate tensors");
+  const std::optional<quantization> hidden = declared_value(in.tensor_numbered(inner[4])).quantized;
+  require(hidden.has_value(), "its last intermediate tensor has no scale");
+  const float cell_scale = codes_of_state(in, lstm_input::c).per_tensor().scale;
+  const auto cell_bits = static_cast<int>(-nearest(std::log2(cell_scale)));
+  require(is_power_of_two(cell_scale) && 9 <= cell_bits && cell_bits <= 15,
+          "its cell's scale must be a power of two from 2^-15 to 2^-9");
+  const std::int64_t most = qint<16>::codes.clamp(nearest(std::floor(layer.cell_clip / cell_scale)));
+  return {gate_weights::of(in, lstm_input::recurrent, codes_of_state(in, lstm_input::h).per_tensor().scale), cell_bits,
+          most > 0 ? code_range{-most, most} : qint<16>::codes,
+          multiplier_for(static_cast<float>(0x1p-30 / hidden->per_tensor().scale)), hidden->per_tensor().zero_point};
+}
+
+/// int8 with a 16-bit cell. The frames' shares of the gates are computed at once, and the rest in a Loop.
+REQUANT_LAZY void import_integer_lstm(operator_import& in, const lstm_layer& layer) {
+  const quantization hidden = codes_of_state(in, lstm_input::h);
+  require(in[layer.x].type == dtype::int8 && hidden.codes == qint<8>::codes, "its only integer form is int8");
+  require(!in.has_input(lstm_input::peepholes + 1), "peepholes are not supported in its integer form");
+  const integer_cell cell = integer_cell_of(in, layer);
+  const shape state{layer.batch, layer.units};
+  const tensor zero = converted(scalar_tensor(hidden.per_tensor().zero_point), dtype::int8);
+  layer.h =
+      variable::starting_as(in.model, in.model.add_constant(in.make.name() + "/h", broadcast_to(zero, state), hidden));
+  layer.c = variable::starting_as(in.model, in.make.constant(tensor(dtype::int64, state)));
+
+  const gate_weights of_input = gate_weights::of(in, lstm_input::weights, scale_of(in[layer.x]));
+  const value_id w = in.model.add_value(of_input.weights);
+  const value_id bias =
+      integer_bias(in, *in[joined_gates(in, lstm_input::biases, {0, 1, 2, 3}, false)].constant, layer.x, w);
+  attribute_map attributes;
+  state_multipliers(attributes, of_input.scales);
+  const value_id shares =
+      in(ops::linear::name, {layer.x, w, bias}, attributes, quantization{{affine{0x1p-12F}}, qint<16>::codes});
+
+  const std::int64_t time_axis = layer.is_time_major ? 0 : 1;
+  graph body;
+  settled_builder inner = in.inside(body);
+  const value_id trip = inner.input_like({in.make.name() + "/trip", dtype::int64, shape{}});
+  const value_id goes_on = inner.input_like({in.make.name() + "/goes_on", dtype::boolean, shape{}});
+  const std::vector<value_id> given = body_inputs(inner, in, {layer.h.before, layer.c.before, shares});
+  const value_id share = inner.move(ops::gather::name, {given[2], trip}, {{"axis", time_axis}});
+  const auto [h, c] = cell.step(inner, steps_of(inner, share), given[0], given[1]);
+  body.outputs = {goes_on, h, c, h};
+
+  node loop{
+      .op = std::string(ops::loop::name),
+      .inputs = {in.make.integer(in.extents(layer.x)[time_axis]), no_value, layer.h.before, layer.c.before, shares},
+      .attributes = {{"states", 2}, {"scan_output_axes", shape{time_axis}}},
+      .bodies = {finished_body(std::move(body))}};
+  const std::vector<value_id> results = in.several(std::move(loop), {hidden, std::nullopt, hidden});
+  layer.h.current = results[0];
+  layer.c.current = results[1];
+  in.finish(results[2]);
+}
+
+REQUANT_LAZY void import_lstm(operator_import& in) {
+  using fields = unidirectional_sequence_lstm_options;
+  const table options = in.options<fields>();
+  require(options[fields::activation] == activation_kind::tanh, "its activation must be TANH");
+  require(in.has_input(lstm_input::weights), "coupled input and forget gates are not supported");
+  require(!in.has_input(lstm_input::projection), "a projection is not supported");
+  require(!in.has_input(lstm_input::norms + 1), "layer normalisation is not supported");
+  require(!options[fields::diagonal_recurrent_tensors], "diagonal recurrent weights are not supported");
+  const value_id x = in.input(0);
+  const bool is_time_major = options[fields::time_major];
+  const lstm_layer layer{x,
+                         is_time_major,
+                         in.extents_of_rank(x, 3)[is_time_major ? 1 : 0],
+                         in.extents_of_rank(in.input(lstm_input::weights), 2).front(),
+                         options[fields::cell_clip],
+                         own_variable(in, lstm_input::h),
+                         own_variable(in, lstm_input::c)};
+  in.result_codes({x}) ? import_integer_lstm(in, layer) : import_float_lstm(in, layer);
+}
+
+REQUANT_LAZY rule_table<operator_reader> recurrent_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"SVDF", import_svdf},
+      {"UNIDIRECTIONAL_SEQUENCE_LSTM", import_lstm},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/import/shapes.hpp ----
+// Operators that change a shape, tell it, or make a tensor from it.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+
+namespace requant::detail::tflite::reading {
+
+/// The shape is input 1 if that is a list, and otherwise an option. There, [0] is an old way to say "a scalar".
+REQUANT_LAZY void import_reshape(operator_import& in) {
+  if (in.has_input(1) && in.extents(in.input(1)).size() == 1) return in.finish(in.reshape(in.input(), in.integers(1)));
+  const shape wanted = as_shape(in.options<reshape_options>()[reshape_options::new_shape]);
+  in.finish(in.reshape(in.input(), wanted == shape{0} ? shape{} : wanted));
+}
+
+REQUANT_LAZY void import_squeeze(operator_import& in) {
+  const shape axes = as_shape(in.options<squeeze_options>()[squeeze_options::squeeze_dims]);
+  in.finish(in.move(ops::squeeze::name, {in.input(), axes.empty() ? no_value : in.make.integers(axes)}));
+}
+
+REQUANT_LAZY void import_transpose(operator_import& in) {
+  const std::size_t rank = in.extents(in.input()).size();
+  shape order = in.integers(1, rank);
+  for (std::int64_t& axis : order) {
+    axis = static_cast<std::int64_t>(resolve_axis(axis, rank));
+  }
+  in.finish(in.transpose(in.input(), order));
+}
+
+/// An operator whose input 1 is a list of integers, here as in the file.
+template <class Operator>
+void import_with_list(operator_import& in) {
+  in.finish(in.move(Operator::name, {in.input(), in.make.integers(in.integers(1))}));
+}
+
+REQUANT_LAZY void import_shape(operator_import& in) {
+  in.finish(in.cast(in.make.integers(in.extents(in.input())), in.output().type));
+}
+
+REQUANT_LAZY void import_rank(operator_import& in) {
+  in.finish(in.cast(in.make.integer(std::ssize(in.extents(in.input()))), in.output().type));
+}
+
+REQUANT_LAZY void import_broadcast_args(operator_import& in) {
+  in.finish(in.cast(in.make.integers(broadcast(in.integers(0), in.integers(1))), in.output().type));
+}
+
+REQUANT_LAZY void import_fill(operator_import& in) {
+  in.finish(in.move(ops::expand::name, {in.reshape(in.input(1), {}), in.make.integers(in.integers(0))}));
+}
+
+REQUANT_LAZY void import_zeros_like(operator_import& in) {
+  in.finish(in.make.constant(tensor(in[in.plain_input()].type, in.extents(in.input()))));
+}
+
+REQUANT_LAZY void import_range(operator_import& in) {
+  in.finish(in(ops::range::name, {in.plain_input(0), in.plain_input(1), in.plain_input(2)}));
+}
+
+/// Its inputs are the indices, the depth, and the values for on and off. A negative index matches nothing.
+REQUANT_LAZY void import_one_hot(operator_import& in) {
+  const value_id indices = in.cast(in.plain_input(0), dtype::int64);
+  shape column = in.extents(indices);
+  const std::size_t axis = resolve_axis(in.options<one_hot_options>()[one_hot_options::axis], column.size() + 1);
+  column.insert(column.begin() + static_cast<std::ptrdiff_t>(axis), 1);
+  shape row(column.size(), 1);
+  row[axis] = in.integers(1, 1).front();
+  const value_id positions = in.reshape(in.settled(in.make.count_to(in.make.integer(row[axis]))), row);
+  const value_id is_on = in(ops::equal::name, {in.reshape(indices, column), positions});
+  in.finish(in(ops::where::name, {is_on, in.reshape(in.plain_input(2), {}), in.reshape(in.plain_input(3), {})}));
+}
+
+// ---- Blocks of pixels ----
+
+/// Splits x into the axes `parts`, reorders those, and joins them into `wanted`.
+REQUANT_LAZY value_id shuffled(settled_builder& add, value_id x, const shape& parts, const shape& order,
+                               const shape& wanted) {
+  return add.reshape(add.transpose(add.reshape(x, parts), order), wanted);
+}
+
+REQUANT_LAZY std::int64_t checked_block(std::int64_t size) {
+  require(0 < size && size <= INT16_MAX, "a block cannot have the size ", size);
+  return size;
+}
+
+REQUANT_LAZY void import_depth_to_space(operator_import& in) {
+  const std::int64_t block = checked_block(in.options<depth_to_space_options>()[depth_to_space_options::block_size]);
+  const shape x = in.extents_of_rank(in.input(), 4);
+  const std::int64_t depth = x[3] / (block * block);
+  in.finish(shuffled(in, in.input(), {x[0], x[1], x[2], block, block, depth}, {0, 1, 3, 2, 4, 5},
+                     {x[0], x[1] * block, x[2] * block, depth}));
+}
+
+REQUANT_LAZY void import_space_to_depth(operator_import& in) {
+  const std::int64_t block = checked_block(in.options<space_to_depth_options>()[space_to_depth_options::block_size]);
+  const shape x = in.extents_of_rank(in.input(), 4);
+  in.finish(shuffled(in, in.input(), {x[0], x[1] / block, block, x[2] / block, block, x[3]}, {0, 1, 3, 2, 4, 5},
+                     {x[0], x[1] / block, x[2] / block, x[3] * block * block}));
+}
+
+/// The operands of SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND. One spatial axis counts as an image of width 1.
+struct batch_blocks {
+  bool is_line;
+  value_id image;
+  shape block;
+  shape margins;  ///< as Pad takes them
+
+  REQUANT_LAZY static batch_blocks of(operator_import& in) {
+    const bool is_line = in.extents(in.input()).size() == 3;
+    const value_id x = is_line ? in.move(ops::unsqueeze::name, {in.input(), in.make.integers({2})}) : in.input();
+    in.extents_of_rank(x, 4);
+    shape sizes = in.integers(1, is_line ? 1 : 2);
+    shape pairs = in.integers(2, 2 * sizes.size());
+    require(std::ranges::min(pairs) >= 0, "its margins cannot be negative");
+    sizes.resize(2, 1);
+    pairs.resize(4);
+    return {is_line,
+            x,
+            {checked_block(sizes[0]), checked_block(sizes[1])},
+            {0, pairs[0], pairs[2], 0, 0, pairs[1], pairs[3], 0}};
+  }
+
+  REQUANT_LAZY void finish(operator_import& in, value_id result) const {
+    in.finish(is_line ? in.move(ops::squeeze::name, {result, in.make.integers({2})}) : result);
+  }
+};
+
+REQUANT_LAZY void import_space_to_batch(operator_import& in) {
+  const batch_blocks given = batch_blocks::of(in);
+  const shape& block = given.block;
+  const value_id image = in.relabel(given.image, in.output().quantized);
+  const value_id padded = in.move(ops::pad::name, {image, in.make.integers(given.margins)});
+  const shape x = in.extents(padded);
+  given.finish(in, shuffled(in, padded, {x[0], x[1] / block[0], block[0], x[2] / block[1], block[1], x[3]},
+                            {2, 4, 0, 1, 3, 5}, {x[0] * block[0] * block[1], x[1] / block[0], x[2] / block[1], x[3]}));
+}
+
+REQUANT_LAZY void import_batch_to_space(operator_import& in) {
+  const batch_blocks given = batch_blocks::of(in);
+  const shape& block = given.block;
+  const shape x = in.extents(given.image);
+  const shape whole{x[0] / (block[0] * block[1]), x[1] * block[0], x[2] * block[1], x[3]};
+  const value_id image =
+      shuffled(in, given.image, {block[0], block[1], whole[0], x[1], x[2], x[3]}, {2, 3, 0, 4, 1, 5}, whole);
+  const shape starts{given.margins[1], given.margins[2]};
+  const shape ends{whole[1] - given.margins[5], whole[2] - given.margins[6]};
+  require(starts[0] <= ends[0] && starts[1] <= ends[1], "it crops more than there is");
+  given.finish(in, in.move(ops::slice::name,
+                           {image, in.make.integers(starts), in.make.integers(ends), in.make.integers({1, 2})}));
+}
+
+REQUANT_LAZY rule_table<operator_reader> shape_readers() {
+  static constexpr format_rule<operator_reader> rules[] = {
+      {"BATCH_TO_SPACE_ND", import_batch_to_space},
+      {"BROADCAST_ARGS", import_broadcast_args},
+      {"BROADCAST_TO", import_with_list<ops::expand>},
+      {"DEPTH_TO_SPACE", import_depth_to_space},
+      {"EXPAND_DIMS", import_with_list<ops::unsqueeze>},
+      {"FILL", import_fill},
+      {"ONE_HOT", import_one_hot},
+      {"RANGE", import_range},
+      {"RANK", import_rank},
+      {"RESHAPE", import_reshape},
+      {"SHAPE", import_shape},
+      {"SPACE_TO_BATCH_ND", import_space_to_batch},
+      {"SPACE_TO_DEPTH", import_space_to_depth},
+      {"SQUEEZE", import_squeeze},
+      {"TILE", import_with_list<ops::tile>},
+      {"TRANSPOSE", import_transpose},
+      {"ZEROS_LIKE", import_zeros_like},
+  };
+  return rules;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/importer.hpp ----
+// From a whole file to a graph.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace requant::detail::tflite::reading {
+
+/// Null if there is none.
+REQUANT_LAZY const format_rule<operator_reader>* find_import_rule(std::string_view kind) {
+  return find_rule({arithmetic_readers(), control_readers(), detection_readers(), function_readers(), linear_readers(),
+                    movement_readers(), pooling_readers(), recurrent_readers(), shape_readers()},
+                   kind);
+}
+
+REQUANT_LAZY shape subgraphs_called_by(const table& operation) {
+  const table options = operation[operator_fields::builtin_options];
+  switch (operation[operator_fields::builtin_options_type]) {
+    case if_options::type: return {options[if_options::then_subgraph_index], options[if_options::else_subgraph_index]};
+    case while_options::type:
+      return {options[while_options::cond_subgraph_index], options[while_options::body_subgraph_index]};
+    case call_once_options::type: return {options[call_once_options::init_subgraph_index]};
+    default: return {};
+  }
+}
+
+/// Lists, in one error, the operators without a rule in subgraph 0 and in those that it calls.
+REQUANT_LAZY void report_missing_rules(const destination& place) {
+  missing_operators missing;
+  std::set<std::int64_t> seen{0};
+  for (shape waiting{0}; !waiting.empty();) {
+    const table& subgraph = place.file.subgraph(waiting.back());
+    waiting.pop_back();
+    const subgraph_scope scope{place, subgraph[subgraph_fields::tensors]};
+    const std::vector<table> operations = subgraph[subgraph_fields::operators];
+    require_node_count(operations.size());
+    for (std::size_t position = 0; position < operations.size(); ++position) {
+      const std::string kind = place.file.kind_of(operations[position]);
+      if (find_import_rule(kind) == nullptr) missing.add(kind, scope.operator_name(operations[position], position));
+      for (const std::int64_t called : subgraphs_called_by(operations[position])) {
+        if (seen.insert(called).second) waiting.push_back(called);
+      }
+    }
+  }
+  missing.report();
+}
+
+REQUANT_LAZY
+std::vector<value_id> import_subgraph(destination place, std::int64_t index, const std::vector<value_id>& inputs) {
+  require_nesting(++place.depth);
+  const table& subgraph = place.file.subgraph(index);
+  subgraph_scope scope{place, subgraph[subgraph_fields::tensors]};
+  const std::vector<std::int32_t> parameters = subgraph[subgraph_fields::inputs];
+  require(parameters.size() == inputs.size(), "subgraph ", index, " takes ", parameters.size(), " inputs, not ",
+          inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const value declared = declared_value(numbered(scope.tensors, parameters[i], "tensor"));
+    require(declared.type == place.model.values[inputs[i]].type, "input ", i, " of subgraph ", index, " is ",
+            declared.type, ", not ", place.model.values[inputs[i]].type);
+    settled_builder add(place.model, place.shared, declared.name);
+    scope.values[parameters[i]] = add.relabel(inputs[i], declared.quantized);
+  }
+
+  const std::vector<table> operations = subgraph[subgraph_fields::operators];
+  for (std::size_t position = 0; position < operations.size(); ++position) {
+    require_node_count(++place.shared.nodes);
+    const std::string kind = place.file.kind_of(operations[position]);
+    const std::string name = scope.operator_name(operations[position], position);
+    within(text("operator '", name, "' (", kind, ")"), [&] {
+      const auto* rule = find_import_rule(kind);
+      require(rule != nullptr, "it is not supported");
+      operator_import in(scope, operations[position], name);
+      rule->action(in);
+    });
+  }
+  std::vector<value_id> outputs;
+  for (const std::int32_t result : subgraph[subgraph_fields::outputs]) {
+    outputs.push_back(scope.value_of(result));
+  }
+  return outputs;
+}
+
+/// The model's inputs or its outputs, named by the signature, or else by their tensors, or else by their places.
+REQUANT_LAZY std::vector<value> ends_of(const model_file& file, bool are_inputs, name_pool& names) {
+  const table& main = file.subgraph(0);
+  const std::vector<table> tensors = main[subgraph_fields::tensors];
+  const auto known_as = file.signature_names(are_inputs ? signature_fields::inputs : signature_fields::outputs);
+  std::vector<value> ends;
+  for (const std::int32_t index : main[are_inputs ? subgraph_fields::inputs : subgraph_fields::outputs]) {
+    value end = declared_value(numbered(tensors, index, "tensor"));
+    if (const auto found = known_as.find(index); found != known_as.end()) end.name = found->second;
+    end.name = names.claim(end.name.empty() ? text(are_inputs ? "input_" : "output_", ends.size()) : end.name);
+    require(!end.quantized || end.quantized->is_per_tensor(), "'", end.name, "' cannot have a scale for each channel");
+    ends.push_back(std::move(end));
+  }
+  return ends;
+}
+
+REQUANT_LAZY graph import_model(const model_file& file, const registry& operators) {
+  const work_meter meter;
+  graph model;
+  building shared{operators};
+  variable_map variables;
+  const destination place{file, shared, model, &variables};
+  report_missing_rules(place);
+
+  name_pool names;
+  std::vector<value_id> inputs;
+  for (const value& end : ends_of(file, true, names)) {
+    within(text("input '", end.name, "'"), [&] { element_count(end.extents.value()); });
+    const value_id given = model.add_input(end.name, end.quantized ? dtype::float32 : end.type, end.extents);
+    settled_builder add(model, shared, end.name);
+    // The Identity keeps a QUANTIZE of the file's own from being taken for one of these conversions.
+    inputs.push_back(add(end.quantized ? ops::quantize::name : ops::identity::name, {given}, {}, end.quantized));
+  }
+  const std::vector<value> ends = ends_of(file, false, names);
+  require(!ends.empty(), "the model has no output");
+  const std::vector<value_id> results = import_subgraph(place, 0, inputs);
+  for (std::size_t i = 0; i < ends.size(); ++i) {
+    settled_builder add(model, shared, ends[i].name);
+    model.outputs.push_back(add(add[results[i]].quantized ? ops::dequantize::name : ops::identity::name, {results[i]}));
+    model.values[model.outputs.back()].name = ends[i].name;
+  }
+
+  enclose_variables(model, variables);
+  drop_idle_nodes(model);
+  compact_values(model);
+  bool has_codes = false;
+  for_each_graph(model, [&](const graph& part) {
+    has_codes =
+        has_codes || std::ranges::any_of(part.values, [](const value& held) { return held.quantized.has_value(); });
+  });
+  if (has_codes) for_each_graph(model, [](graph& part) { part.arithmetic = arithmetic_kind::tflite; });
+  make_names_unique(model);
+  return model;
+}
+
+}  // namespace requant::detail::tflite::reading
+
+// ---- requant/formats/tflite/read.ipp ----
+// The definitions of read.hpp.
+
+namespace requant {
+
+REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators) {
+  const scoped_limits own;
+  return detail::tflite::reading::import_model(detail::tflite::reading::model_file(file), operators);
+}
+
+REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry& operators) {
+  const mapped_file file(path);
+  return detail::within(path.string(), [&] { return from_tflite(file.bytes(), operators); });
+}
+
+}  // namespace requant
+
+// ---- requant/formats/tflite/export/encode.hpp ----
+// From tensors and builtin operators to the bytes of a .tflite file.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include <flatbuffers/flatbuffers.h>
+
+namespace requant::detail::tflite::writing {
+
+/// The name under which LiteRT's signature runner finds the model.
+inline constexpr std::string_view signature_key = "serving_default";
+
+/// A flatbuffer is built from its leaves up, so whatever a table refers to is made before the table starts.
+REQUANT_LAZY class encoder {
+ public:
+  std::vector<std::byte> encode(const file_model& model) {
+    require_room(model);
+    buffers_.emplace_back(out_.EndTable(out_.StartTable()));  // buffer 0 is always empty
+    std::vector parts{subgraph(model.main, "main")};
+    if (!model.start.operators.empty()) parts.push_back(subgraph(model.start, "start"));
+    std::vector<reference> codes;
+    for (const builtin code : codes_) {
+      codes.push_back(operator_code(code));
+    }
+    const reference code_list = list(codes);
+    const reference part_list = list(parts);
+    const reference buffer_list = list(buffers_);
+    const reference signatures = list(std::vector{signature(model.main)});
+    const reference description = words("requant");
+
+    const auto start = out_.StartTable();
+    put(model_fields::version, schema_version);
+    refer(model_fields::operator_codes, code_list);
+    refer(model_fields::subgraphs, part_list);
+    refer(model_fields::description, description);
+    refer(model_fields::buffers, buffer_list);
+    refer(model_fields::signature_defs, signatures);
+    out_.Finish(reference(out_.EndTable(start)), std::string(file_identifier).c_str());
+    const auto bytes = std::as_bytes(std::span(out_.GetBufferPointer(), out_.GetSize()));
+    return {bytes.begin(), bytes.end()};
+  }
+
+ private:
+  using reference = flatbuffers::Offset<void>;
+
+  /// Offsets have 31 bits, and the builder only asserts that they suffice.
+  static void require_room(const file_model& model) {
+    constexpr std::uint64_t room_for_tables = 512;
+    std::uint64_t bytes = 0;
+    for (const file_graph* part : {&model.main, &model.start}) {
+      for (const file_tensor& each : part->tensors) {
+        bytes += room_for_tables + 2 * each.name.size() + (each.constant ? each.constant->bytes().size() : 0);
+        bytes += each.quantized ? each.quantized->maps.size() * (sizeof(float) + sizeof(std::int64_t)) : 0;
+      }
+    }
+    require(bytes < INT32_MAX, "the model takes more than the 2 GiB that the format holds");
+  }
+
+  template <class T>
+  void put(field<T> which, std::type_identity_t<T> number) {
+    if constexpr (std::is_enum_v<T>) {
+      out_.AddElement(which.slot(), static_cast<std::underlying_type_t<T>>(number));
+    } else {
+      out_.AddElement(which.slot(), number);
+    }
+  }
+
+  void refer(auto which, reference target) { out_.AddOffset(which.slot(), target); }
+  reference words(std::string_view given) { return out_.CreateString(given.data(), given.size()).Union(); }
+
+  template <class T>
+  reference list(const std::vector<T>& items) {
+    return out_.CreateVector(items).Union();
+  }
+
+  /// The first field held the code until there were more than 127, and old runtimes still read that.
+  reference operator_code(builtin code) {
+    const auto start = out_.StartTable();
+    put(operator_code_fields::deprecated_builtin_code,
+        static_cast<std::int8_t>(std::min(static_cast<int>(code), INT8_MAX)));
+    put(operator_code_fields::builtin_code, code);
+    return out_.EndTable(start);
+  }
+
+  /// Microcontrollers read constants where they lie, with vector instructions.
+  std::uint32_t buffer(const shared_tensor& contents) {
+    constexpr std::size_t alignment = 16;
+    if (!contents) return 0;
+    const auto [found, is_new] = buffer_ids_.try_emplace(contents.get(), static_cast<std::uint32_t>(buffers_.size()));
+    if (!is_new) return found->second;
+    const std::span<const std::byte> bytes = contents->bytes();
+    out_.ForceVectorAlignment(bytes.size(), 1, alignment);
+    const reference data = out_.CreateVector(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()).Union();
+    const auto start = out_.StartTable();
+    refer(buffer_fields::data, data);
+    buffers_.emplace_back(out_.EndTable(start));
+    return found->second;
+  }
+
+  reference scales_of(const quantization& given) {
+    std::vector<float> scales;
+    std::vector<std::int64_t> zero_points;
+    for (const affine& map : given.maps) {
+      scales.push_back(map.scale);
+      zero_points.push_back(map.zero_point);
+    }
+    const reference scale_list = list(scales);
+    const reference zero_list = list(zero_points);
+    const auto start = out_.StartTable();
+    refer(quantization_fields::scale, scale_list);
+    refer(quantization_fields::zero_point, zero_list);
+    put(quantization_fields::quantized_dimension, given.is_per_tensor() ? 0 : static_cast<std::int32_t>(given.axis));
+    return out_.EndTable(start);
+  }
+
+  reference tensor_of(const file_tensor& given) {
+    const std::uint32_t contents = buffer(given.constant);
+    const reference dims = list(std::vector<std::int32_t>(given.dims().begin(), given.dims().end()));
+    const reference name = words(given.name);
+    const reference scales = given.quantized ? scales_of(*given.quantized) : reference();
+    const auto start = out_.StartTable();
+    refer(tensor_fields::shape, dims);
+    put(tensor_fields::type, given.is_resource ? tensor_type::resource : file_type_of(given));
+    put(tensor_fields::buffer, contents);
+    refer(tensor_fields::name, name);
+    refer(tensor_fields::quantization, scales);
+    put(tensor_fields::has_rank, true);
+    return out_.EndTable(start);
+  }
+
+  reference options_of(const file_options& given) {
+    std::map<std::uint16_t, reference> strings;
+    for (const auto& [slot, setting] : given.fields) {
+      if (const auto* held = std::get_if<std::string>(&setting)) strings[slot] = words(*held);
+    }
+    const auto start = out_.StartTable();
+    for (const auto& [slot, setting] : given.fields) {
+      if (const auto* byte = std::get_if<std::int8_t>(&setting)) out_.AddElement(slot, *byte);
+      if (const auto* integer = std::get_if<std::int32_t>(&setting)) out_.AddElement(slot, *integer);
+      if (const auto* real = std::get_if<float>(&setting)) out_.AddElement(slot, *real);
+      if (strings.contains(slot)) out_.AddOffset(slot, strings[slot]);
+    }
+    return out_.EndTable(start);
+  }
+
+  reference operator_of(const file_operator& given) {
+    if (std::ranges::count(codes_, given.code) == 0) codes_.push_back(given.code);
+    const reference inputs = list(given.inputs);
+    const reference outputs = list(given.outputs);
+    const reference options = given.options.type == options_type::none ? reference() : options_of(given.options);
+    const auto start = out_.StartTable();
+    put(operator_fields::opcode_index,
+        static_cast<std::uint32_t>(std::ranges::find(codes_, given.code) - codes_.begin()));
+    refer(operator_fields::inputs, inputs);
+    refer(operator_fields::outputs, outputs);
+    put(operator_fields::builtin_options_type, given.options.type);
+    refer(operator_fields::builtin_options, options);
+    return out_.EndTable(start);
+  }
+
+  reference subgraph(const file_graph& part, std::string_view called) {
+    std::vector<reference> tensors;
+    for (const file_tensor& each : part.tensors) {
+      tensors.push_back(tensor_of(each));
+    }
+    std::vector<reference> operators;
+    for (const file_operator& each : part.operators) {
+      operators.push_back(operator_of(each));
+    }
+    const reference tensor_list = list(tensors);
+    const reference operator_list = list(operators);
+    const reference inputs = list(part.inputs);
+    const reference outputs = list(part.outputs);
+    const reference name = words(called);
+    const auto start = out_.StartTable();
+    refer(subgraph_fields::tensors, tensor_list);
+    refer(subgraph_fields::inputs, inputs);
+    refer(subgraph_fields::outputs, outputs);
+    refer(subgraph_fields::operators, operator_list);
+    refer(subgraph_fields::name, name);
+    return out_.EndTable(start);
+  }
+
+  reference named_ends(const file_graph& part, const std::vector<tensor_id>& ends) {
+    std::vector<reference> entries;
+    for (const tensor_id id : ends) {
+      const reference name = words(part[id].name);
+      const auto start = out_.StartTable();
+      refer(tensor_map_fields::name, name);
+      put(tensor_map_fields::tensor_index, static_cast<std::uint32_t>(id));
+      entries.emplace_back(out_.EndTable(start));
+    }
+    return list(entries);
+  }
+
+  reference signature(const file_graph& part) {
+    const reference inputs = named_ends(part, part.inputs);
+    const reference outputs = named_ends(part, part.outputs);
+    const reference key = words(signature_key);
+    const auto start = out_.StartTable();
+    refer(signature_fields::inputs, inputs);
+    refer(signature_fields::outputs, outputs);
+    refer(signature_fields::signature_key, key);
+    return out_.EndTable(start);
+  }
+
+  flatbuffers::FlatBufferBuilder out_;
+  std::vector<reference> buffers_;
+  std::map<const tensor*, std::uint32_t> buffer_ids_;
+  std::vector<builtin> codes_;
+};
+
+}  // namespace requant::detail::tflite::writing
+
+// ---- requant/formats/tflite/write.ipp ----
+// Exporting a graph, and encoding the result.
+
+namespace requant {
+
+REQUANT_API std::vector<std::byte> to_tflite(const graph& model, const registry& operators) {
+  using namespace detail::tflite::writing;
+  return encoder<>().encode(exporter<>(model, operators).run());
+}
+
+REQUANT_API void write_tflite(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  write_file(path, detail::within(path.string(), [&] { return to_tflite(model, operators); }));
+}
+
+}  // namespace requant
+
 // ---- requant/model_files.ipp ----
 // The formats of models: one table to read, and one to write, so that a program compiles only the one that it uses.
 
@@ -60810,6 +68252,12 @@ REQUANT_LAZY void save_rq(const graph& model, const std::filesystem::path& path,
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
 }
 
+REQUANT_LAZY void save_tflite(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  graph tidied = model;
+  within(path.string(), [&] { run_passes(tidied, channel_last_passes(), {}, operators); });
+  write_tflite(tidied, path, operators);
+}
+
 /// A quantized model's layers stay as its file has them.
 REQUANT_API void tidy_compass(graph& model, const registry& operators) {
   if (model.arithmetic != arithmetic_kind::compass) optimize(model, operators);
@@ -60818,6 +68266,13 @@ REQUANT_API void tidy_compass(graph& model, const registry& operators) {
 REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registry& operators) {
   graph model = read_compass(path, operators);
   within(path.string(), [&] { tidy_compass(model, operators); });
+  return model;
+}
+
+/// A quantized model stays as its file has it, with its conversions at its very ends.
+REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_tflite(path, operators);
+  if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
   return model;
 }
 
@@ -60844,6 +68299,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
   static constexpr model_format<model_reader> formats[] = {
       {".onnx", load_onnx},
       {".rq", load_rq},
+      {".tflite", load_tflite},
       {".txt", load_compass},
   };
   return function_for(path, formats, "read");
@@ -60851,10 +68307,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
 
 REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
-      {".onnx", write_onnx},
-      {".rq", save_rq},
-      {".txt", write_compass},
-      {".hpp", write_cpp},
+      {".onnx", write_onnx}, {".rq", save_rq}, {".tflite", save_tflite}, {".txt", write_compass}, {".hpp", write_cpp},
   };
   return function_for(path, formats, "write");
 }
@@ -65253,104 +72706,6 @@ REQUANT_LAZY port temporary_integers(const node_export& out, shape extents) {
 }
 
 }  // namespace requant::detail::compass
-
-// ---- requant/formats/common/compositions.hpp ----
-// The layers that more than one format has, and that are spelt out in other operators.
-
-#include <cstdint>
-#include <utility>
-
-namespace requant::detail {
-
-// ---- Attention ----
-
-/// [B, S, H * D] -> [B, S, H, D]
-REQUANT_LAZY value_id split_heads(const node_builder& make, value_id x, std::int64_t heads) {
-  require(heads > 0, "the number of heads must be positive");
-  const value_id count = make.integers({heads});
-  return make.reshape(x, {make.extents(x, 0, 2), count, make(ops::div::name, {make.extent(x, 2), count})});
-}
-
-/// [B, S, H, D] -> [B, S, H * D]
-REQUANT_LAZY value_id join_heads(const node_builder& make, value_id x) {
-  return make.reshape(x, {make.extents(x, 0, 2), make(ops::reduce_prod::name, {make.extents(x, 2)})});
-}
-
-/// a[B, H, L, K] times b[B, G, K, N], where H / G neighbouring heads of `a` share one of `b`. Those heads are just more
-/// rows of one matrix, so nothing is copied.
-REQUANT_LAZY value_id grouped_product(const node_builder& make, value_id a, value_id b, attribute_map attributes = {}) {
-  const value_id rows =
-      make(ops::mul::name, {make(ops::div::name, {make.extent(a, 1), make.extent(b, 1)}), make.extent(a, 2)});
-  const value_id stacked = make.reshape(a, {make.extent(a, 0), make.extent(b, 1), rows, make.extent(a, 3)});
-  const value_id product = make(ops::matmul::name, {stacked, b}, std::move(attributes));
-  return make.reshape(product, {make.extents(a, 0, 3), make.extent(product, 3)});
-}
-
-/// Turns pairs (a, b) of the leading `rotated` channels of x, which has 4 axes, into (a cos - b sin, a sin + b cos).
-/// 0 stands for all the channels. A pair is either neighbours, or the same channel of two halves.
-REQUANT_LAZY value_id rotate_pairs(const node_builder& make, value_id x, value_id cos, value_id sin,
-                                   std::int64_t rotated, bool is_interleaved) {
-  const value_id end = rotated == 0 ? make.extent(x, 3) : make.integers({rotated});
-  const value_id half = make(ops::div::name, {end, make.integer(2)});
-  const value_id stride = make.integers({is_interleaved ? 2 : 1});
-  const value_id a = make.slice(x, 3, make.integers({0}), is_interleaved ? end : half, stride);
-  const value_id b = make.slice(x, 3, is_interleaved ? make.integers({1}) : half, end, stride);
-  const value_id real = make(ops::sub::name, {make(ops::mul::name, {a, cos}), make(ops::mul::name, {b, sin})});
-  const value_id imaginary = make(ops::add::name, {make(ops::mul::name, {a, sin}), make(ops::mul::name, {b, cos})});
-
-  const std::int64_t pair_axis = is_interleaved ? 4 : 3;
-  const value_id pairs =
-      make.concat({make.unsqueeze(real, {pair_axis}), make.unsqueeze(imaginary, {pair_axis})}, pair_axis);
-  const value_id turned = make.reshape(pairs, {make.extents(x, 0, 3), end});
-  return rotated == 0 ? turned : make.concat({turned, make.slice(x, 3, end, make.extent(x, 3))}, 3);
-}
-
-// ---- Norms ----
-
-REQUANT_LAZY value_id power(const node_builder& make, value_id x, double exponent) {
-  if (exponent == 1) return x;
-  return exponent == 0.5 ? make(ops::sqrt::name, {x}) : make(ops::pow::name, {x, make.real(exponent)});
-}
-
-/// x / max(its L1 or L2 norm over `axes`, least)
-REQUANT_LAZY value_id over_norm(const node_builder& make, value_id x, value_id axes, bool is_euclidean, float least) {
-  const value_id norm = make(is_euclidean ? ops::reduce_l2::name : ops::reduce_l1::name, {x, axes});
-  return make.main(ops::div::name, {x, make(ops::clip::name, {norm}, {{"min", least}})});
-}
-
-/// The mean of x^2 along the last axis, from `before` channels before each to `after` after it, with zeros outside.
-REQUANT_LAZY value_id mean_square_of_channels(const node_builder& make, value_id x, std::int64_t before,
-                                              std::int64_t after) {
-  const value_id pixels = make.unsqueeze(make(ops::flatten::name, {make(ops::mul::name, {x, x})}, {{"axis", -1}}), {2});
-  return make(ops::average_pool::name, {pixels},
-              {{"kernel_shape", shape{before + 1 + after}}, {"pads", shape{before, after}}, {"count_include_pad", 1}});
-}
-
-struct response_curve {
-  float bias;
-  float alpha;
-  float beta;
-};
-
-/// x * (bias + alpha * mean)^-beta, where `mean` has as many elements as x.
-REQUANT_LAZY value_id damped(const node_builder& make, value_id x, value_id mean, const response_curve& curve) {
-  const value_id scaled = make(ops::mul::name, {mean, make.real_like(curve.alpha, mean)});
-  const value_id base = make(ops::add::name, {scaled, make.real_like(curve.bias, mean)});
-  return make.main(ops::mul::name, {x, make.reshape(power(make, base, -curve.beta), {make.extents(x, 0)})});
-}
-
-// ---- Images ----
-
-/// theta[N, k, k + 1] times the centre of each pixel of an image with the k extents `spatial` -> [N, spatial..., k]
-REQUANT_LAZY value_id transformed_pixels(const node_builder& make, value_id theta, value_id spatial,
-                                         bool aligns_corners) {
-  const value_id centres = make(ops::pixel_centres::name, {spatial}, {{"align_corners", std::int64_t{aligns_corners}}});
-  const value_id points =
-      make.main(ops::matmul::name, {make(ops::cast_like::name, {centres, theta}), theta}, {{"transpose_b", 1}});
-  return make.reshape(points, {make.extent(theta, 0), spatial, make.extent(theta, 1)});
-}
-
-}  // namespace requant::detail
 
 // ---- requant/compass/ir/rules/attention.hpp ----
 // Attention, and the layers around it.
@@ -81022,12 +88377,12 @@ class function_finder {
     return sized_;
   }
 
-  /// A probe of the region from `root` to `end`, without the clamp of that. None unless both have one shape in `sized`.
+  /// A probe of the region from `root` to `end`, without the clamp of that. None unless `sized` has both.
   REQUANT_LAZY std::optional<function_probe> probe_of(value_id root, std::span<node* const> region, const node& end,
                                                       const sized_copy& sized) const {
     const value* x = sized.find(edit_[root]);
     const value* y = sized.find(edit_[end.outputs[0]]);
-    if (x == nullptr || y == nullptr || x->extents != y->extents || element_count(*x->extents) < 2) return std::nullopt;
+    if (x == nullptr || y == nullptr || element_count(*x->extents) < 2) return std::nullopt;
 
     graph part;
     std::map<value_id, value_id> ids{{no_value, no_value}, {root, part.add_input("x", dtype::float32, x->extents)}};
@@ -81053,12 +88408,17 @@ class function_finder {
     return function_probe(*x->extents, [engine](const tensor& numbers) { return engine->run({&numbers, 1}).front(); });
   }
 
-  /// The function must be the same at both sizes. Where the model takes only one, its axes must be fixed.
+  /// The function must keep the shape, and be the same, at both sizes. Where the model takes only one, its axes must be
+  /// fixed.
   REQUANT_LAZY std::optional<known_function> function_at(value_id root, std::span<node* const> region,
                                                          const node& end) {
     std::optional<known_function> found;
     std::size_t probes = 0;
     for (const sized_copy& sized : sized_copies()) {
+      const value* x = sized.find(edit_[root]);
+      const value* y = sized.find(edit_[end.outputs[0]]);
+      if (x != nullptr && y != nullptr && x->extents != y->extents) return std::nullopt;
+
       const std::optional<function_probe> probe = probe_of(root, region, end, sized);
       if (!probe) continue;
       if (probes++ == 0) found = probe->identify();

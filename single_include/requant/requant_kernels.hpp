@@ -11212,6 +11212,187 @@ class strided_copy : public detail::copy_plan {
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/quant/fixed_functions.hpp ----
+// The exponential and its relatives on fixed-point words, with the roundings of gemmlowp and so of TensorFlow Lite.
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// value / 2^shift for a shift in [0, 62], ties away from zero.
+constexpr std::int64_t shift_right_away(std::int64_t value, int shift) noexcept {
+  return divide_rounded(value, std::int64_t{1} << shift);
+}
+
+/// For signed words of `Bits` bits. "Qn" is a word with n bits before its point; results are Q0.
+template <int Bits>
+class fixed_functions {
+ public:
+  using word = std::int64_t;
+
+  static constexpr word almost_one = (word{1} << (Bits - 1)) - 1;
+
+  /// Qm times Qn is Q(m + n). Ties go up.
+  static constexpr word times(word a, word b) noexcept { return saturated(shift_right_rounded(a * b, Bits - 1)); }
+
+  /// x * 2^shift
+  static constexpr word raised(word x, int shift) noexcept { return saturated(x * (word{1} << shift)); }
+
+  /// e^x for x <= 0 with `whole_bits` bits before its point. A polynomial covers the last quarter, and each bit of
+  /// the rest contributes a factor.
+  static constexpr word exp(word x, int whole_bits) noexcept {
+    constexpr std::array<word, 7> factors{1'672'461'947, 1'302'514'674, 790'015'084, 290'630'308,
+                                          39'332'535,    720'401,       242};  // e^-(1/4), e^-(1/2), ..., e^-16
+    if (x == 0) return almost_one;
+    const word quarter = word{1} << (Bits - 3 - whole_bits);
+    const word near_zero = (x & (quarter - 1)) - quarter;
+    word quarters = (near_zero - x) / quarter;
+    word result = exp_near_zero(raised(near_zero, whole_bits));
+    for (const word factor : factors) {
+      if (quarters % 2 != 0) result = times(result, narrowed(factor));
+      quarters /= 2;
+    }
+    return quarters == 0 ? result : 0;
+  }
+
+  /// 1 / (1 + x) for x in Q0 that is not negative.
+  static constexpr word over_one_plus(word x) noexcept { return raised(two_over_one_plus(x), 1); }
+
+  static constexpr word sigmoid(word x, int whole_bits) noexcept {
+    if (x == 0) return word{1} << (Bits - 2);
+    const word upper = over_one_plus(exp(x < 0 ? x : -x, whole_bits));
+    return x > 0 ? upper : almost_one - upper;
+  }
+
+  static constexpr word tanh(word x, int whole_bits) noexcept {
+    if (x == 0) return 0;
+    const word magnitude = raised(two_over_one_plus(exp(x < 0 ? x : -x, whole_bits + 1)) - one_in_q2, 2);
+    return x > 0 ? magnitude : -magnitude;
+  }
+
+ private:
+  static constexpr word one_in_q2 = word{1} << (Bits - 3);
+
+  static constexpr word saturated(word x) noexcept { return std::clamp(x, -almost_one - 1, almost_one); }
+
+  /// From a constant of 32 bits.
+  static constexpr word narrowed(word constant) noexcept { return shift_right_away(constant, 32 - Bits); }
+
+  /// Taylor's series about -1/8, to the fourth power, for x in [-1/4, 0).
+  static constexpr word exp_near_zero(word x) noexcept {
+    const word at_centre = narrowed(1'895'147'668);
+    const word third = narrowed(715'827'883);
+    const word step = x + (word{1} << (Bits - 4));
+    const word square = times(step, step);
+    const word higher = shift_right_away(times(square, square), 2) + times(square, step);
+    return saturated(at_centre + times(at_centre, step + shift_right_away(times(higher, third) + square, 1)));
+  }
+
+  /// In Q2, by three of Newton's steps from the line 48/17 - 32/17 d.
+  static constexpr word two_over_one_plus(word x) noexcept {
+    const word divisor = shift_right_away(x + almost_one, 1);
+    word guess = narrowed(1'515'870'810) + times(divisor, narrowed(-1'010'580'540));
+    for (int step = 0; step < 3; ++step) {
+      guess += raised(times(guess, one_in_q2 - times(divisor, guess)), 2);
+    }
+    return guess;
+  }
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/table_softmax.hpp ----
+// Softmax whose exponentials come from a table, with the bits of TensorFlow Lite's reference kernels.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+inline constexpr std::size_t byte_softmax_entries = 256;
+inline constexpr std::size_t softmax_curve_points = 513;
+inline constexpr std::size_t word_softmax_entries = 2 * softmax_curve_points + 2;
+
+/// The line through evenly spaced points that span the 16-bit numbers, at `x` or at the end that is nearest to it.
+constexpr std::int64_t on_curve(std::span<const std::int32_t> points, std::int64_t x) noexcept {
+  const auto place = static_cast<std::size_t>(qint<16>::codes.clamp(x) + 32768);
+  const std::int64_t left = points[place / 128];
+  return left + shift_right_rounded((points[place / 128 + 1] - left) * static_cast<std::int64_t>(place % 128), 7);
+}
+
+template <class In, class Out>
+constexpr void byte_table_softmax(std::span<const In> x, std::span<const std::int32_t> table,
+                                  std::span<Out> y) noexcept {
+  using math = fixed_functions<32>;
+  using limits = std::numeric_limits<Out>;
+  const In largest = *std::ranges::max_element(x);
+  const auto exponential = [&](In code) { return table[static_cast<std::size_t>(largest - code)]; };
+  std::int64_t sum = 0;  // with 19 bits after its point
+  for (const In code : x) {
+    sum += shift_right_away(exponential(code), 12);
+  }
+  const int top_bit = magnitude_bits(sum) - 1;
+  const std::int64_t leading = top_bit <= 31 ? sum << (31 - top_bit) : sum >> (top_bit - 31);
+  const std::int64_t reciprocal = math::over_one_plus(leading - (std::int64_t{1} << 31));
+  const int shift = top_bit + 12 - 8 * static_cast<int>(sizeof(Out));
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const std::int64_t share = shift_right_away(math::times(reciprocal, exponential(x[i])), shift);
+    y[i] = static_cast<Out>(std::min<std::int64_t>(share + limits::min(), limits::max()));
+  }
+}
+
+template <class In, class Out>
+constexpr void word_table_softmax(std::span<const In> x, std::span<const std::int32_t> table,
+                                  std::span<Out> y) noexcept {
+  const multiplier scale{table[word_softmax_entries - 2], table[word_softmax_entries - 1]};
+  const std::int64_t largest = *std::ranges::max_element(x);
+  std::int64_t sum = 0;  // with 15 bits after its point
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    y[i] = static_cast<Out>(on_curve(table, std::int64_t{rescale(x[i] - largest, scale, rounding::twice)} + 32767));
+    sum += y[i];
+  }
+  const int top_bit = magnitude_bits(std::max<std::int64_t>(sum, 1)) - 1;
+  const std::int64_t leading = top_bit <= 16 ? sum << (16 - top_bit) : shift_right_rounded(sum, top_bit - 16);
+  const std::int64_t reciprocal = on_curve(table.subspan(softmax_curve_points), leading - 3 * std::int64_t{32768});
+  for (Out& share : y) {
+    share = static_cast<Out>(std::min<std::int64_t>(shift_right_rounded(share * reciprocal, top_bit), 32767));
+  }
+}
+
+}  // namespace detail
+
+namespace kernels {
+
+/// Softmax of each row of `length` codes.
+///
+/// For 8-bit codes, table[d] is the exponential of a code that is d below its row's largest, in units of 2^-31. It has
+/// 256 entries, none negative, and the first is at least 2^30. The results span all the codes of `Out`.
+///
+/// For 16-bit codes, the table holds 513 points of e^x on [-10, 0] and 513 of 1 / (1 + x) on [0, 1], from 0 to 32767.
+/// Then come the mantissa and the shift that bring a difference of codes to units of 10 / 65535. The results are
+/// signed 16-bit codes, in units of 2^-15.
+template <quantized_type In, quantized_type Out>
+constexpr void table_softmax(std::span<const storage_t<In>> x, std::size_t length, std::span<const std::int32_t> table,
+                             std::span<storage_t<Out>> y) noexcept {
+  REQUANT_ASSERT(length > 0 && x.size() == y.size() && x.size() % length == 0);
+  for (std::size_t first = 0; first < x.size(); first += length) {
+    if constexpr (sizeof(storage_t<In>) == 1) {
+      detail::byte_table_softmax(x.subspan(first, length), table, y.subspan(first, length));
+    } else {
+      detail::word_table_softmax(x.subspan(first, length), table, y.subspan(first, length));
+    }
+  }
+}
+
+}  // namespace kernels
+}  // namespace requant
+
 // ---- requant/kernels/unpacked_convolution.hpp ----
 // A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
 

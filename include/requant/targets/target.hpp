@@ -33,6 +33,12 @@ struct lowering_target {
   /// What the passes narrow wider codes to. `lower` refuses a model that has wider ones inside.
   int activation_bits = 16;
   int weight_bits = 16;
+
+  /// Its files have no symbolic axes, so `for_target` gives the inputs the shapes of the first sample.
+  bool needs_fixed_shapes = false;
+
+  /// Operators that it has for floats only, so `for_target` leaves them in float32.
+  std::vector<std::string> float_operators{};
 };
 
 namespace detail {

@@ -1,0 +1,23 @@
+// LiteRT and TFLite Micro, which run .tflite files.
+#pragma once
+
+#include <vector>
+
+#include <requant/targets/target.hpp>
+
+namespace requant {
+
+/// It accepts what `write_tflite` can write.
+REQUANT_API lowering_target litert_target();
+
+namespace detail {
+
+/// The passes of that target which only spare the file some transposes.
+REQUANT_API std::vector<pass> channel_last_passes();
+
+}  // namespace detail
+}  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/targets/litert/target.ipp>
+#endif
