@@ -165,6 +165,18 @@ TEST_CASE("what has a builtin for floats only stays in float for LiteRT, and is 
   CHECK_THROWS_WITH(quantized_for("ethos-u", model, samples), Contains("(LayerNormalization)"));
 }
 
+TEST_CASE("a function that is kept in floats is written as its nodes") {
+  network net;
+  const value_id hidden = net.add("Linear", {net.input({2, 8}), net.weights({8, 8})});
+  const graph model = net.ending_in({net.add("Mul", {net.add("Sin", {hidden}), net.number(3)})});
+  sample_list samples = net.samples(8, {2, 8});
+  const layer_settings in_floats{.layers = [](const node& layer) { return layer.is<ops::table>(); },
+                                 .keep_in_float = true};
+  const graph quantized = quantize(model, samples, for_target("litert", {.layers = {in_floats}})).model;
+  CHECK(operators_of(quantized) == "Quantize Linear Dequantize Sin Mul");
+  CHECK(change_by_writing(quantized, samples) < 1e-5);
+}
+
 TEST_CASE("what LiteRT would compute in another way is not written") {
   network net;
   const value_id x = net.input({2, 8});

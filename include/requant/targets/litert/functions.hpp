@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -117,6 +118,23 @@ REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
   const value_id argument = body.add_input(root.name + ":gate:x", dtype::float32, {});
   body.outputs = {body.add_node(root.name + ":gate:body", ops::sigmoid::name, {argument})};
   edit.replace(root, ops::mul::name, {x, gate});
+  return true;
+}
+
+/// A Table that was kept in floats becomes the nodes of its body.
+REQUANT_LAZY bool inline_float_table(node& root, graph_editor& edit) {
+  if (!root.is<ops::table>() || root.bodies.size() != 1 || !edit.is_float(root.inputs[0])) return false;
+  const graph body = root.bodies[0];
+  std::map<value_id, value_id> copies{{body.inputs.at(0), root.inputs[0]}};
+  for (const node& inner : body.nodes) {
+    std::vector<value_id> operands;
+    for (const value_id id : inner.inputs) {
+      operands.push_back(body.values[id].constant ? edit.add_value(body.values[id]) : copies.at(id));
+    }
+    copies[inner.outputs.at(0)] =
+        edit.add_node(inner.op, operands, inner.attributes, edit.like(root.outputs[0], ":term"));
+  }
+  edit.replace(root, ops::identity::name, {copies.at(body.outputs.at(0))});
   return true;
 }
 

@@ -46,6 +46,7 @@ REQUANT_API lowering_target litert_target() {
                            inexact(pattern_pass("line-to-arithmetic", 0, line_to_arithmetic<>)),
                            inexact(pattern_pass("split-swish", 0, split_swish<>)),
                            inexact(pattern_pass("table-to-builtin", 0, table_to_builtin<>)),
+                           pattern_pass("inline-float-table", 0, inline_float_table<>),
                            pattern_pass("spell-out-table", 0, spell_out_table<>),
                            inexact(pattern_pass("fix-softmax-scale", 0, fix_softmax_scale<>)),
                            inexact(pattern_pass("align-operands", 0, align_operands<>)),
