@@ -97,6 +97,8 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
 /// TensorRT has no zero points, so the result of a ReLU uses half the codes. Two refinements win back the lost bit.
 REQUANT_LAZY void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
   if (consumer == onnx_consumer::onnxruntime) return;
+  // A layer in float takes about four times as long as in bytes, where 16 bits add about three fifths here.
+  options.target.price_of_width = 5;
   if (consumer == onnx_consumer::openvino) {
     options.target.weight_bits = 7;
   } else {

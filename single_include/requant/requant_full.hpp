@@ -36229,6 +36229,9 @@ struct target_rules {
 
   bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
 
+  /// What width costs there, against its cost here. It is above 1 where a tensor of 16 bits stays in float.
+  double price_of_width = 1;
+
   /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
   /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked
   /// on.
@@ -59966,6 +59969,7 @@ REQUANT_LAZY bool skip_requantize(node& root, graph_editor& edit) {
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -60073,6 +60077,23 @@ REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
   const value_id argument = body.add_input(root.name + ":gate:x", dtype::float32, {});
   body.outputs = {body.add_node(root.name + ":gate:body", ops::sigmoid::name, {argument})};
   edit.replace(root, ops::mul::name, {x, gate});
+  return true;
+}
+
+/// A Table that was kept in floats becomes the nodes of its body.
+REQUANT_LAZY bool inline_float_table(node& root, graph_editor& edit) {
+  if (!root.is<ops::table>() || root.bodies.size() != 1 || !edit.is_float(root.inputs[0])) return false;
+  const graph body = root.bodies[0];
+  std::map<value_id, value_id> copies{{body.inputs.at(0), root.inputs[0]}};
+  for (const node& inner : body.nodes) {
+    std::vector<value_id> operands;
+    for (const value_id id : inner.inputs) {
+      operands.push_back(body.values[id].constant ? edit.add_value(body.values[id]) : copies.at(id));
+    }
+    copies[inner.outputs.at(0)] =
+        edit.add_node(inner.op, operands, inner.attributes, edit.like(root.outputs[0], ":term"));
+  }
+  edit.replace(root, ops::identity::name, {copies.at(body.outputs.at(0))});
   return true;
 }
 
@@ -61647,6 +61668,7 @@ REQUANT_API lowering_target litert_target() {
                            inexact(pattern_pass("line-to-arithmetic", 0, line_to_arithmetic<>)),
                            inexact(pattern_pass("split-swish", 0, split_swish<>)),
                            inexact(pattern_pass("table-to-builtin", 0, table_to_builtin<>)),
+                           pattern_pass("inline-float-table", 0, inline_float_table<>),
                            pattern_pass("spell-out-table", 0, spell_out_table<>),
                            inexact(pattern_pass("fix-softmax-scale", 0, fix_softmax_scale<>)),
                            inexact(pattern_pass("align-operands", 0, align_operands<>)),
@@ -61943,6 +61965,8 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
 /// TensorRT has no zero points, so the result of a ReLU uses half the codes. Two refinements win back the lost bit.
 REQUANT_LAZY void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
   if (consumer == onnx_consumer::onnxruntime) return;
+  // A layer in float takes about four times as long as in bytes, where 16 bits add about three fifths here.
+  options.target.price_of_width = 5;
   if (consumer == onnx_consumer::openvino) {
     options.target.weight_bits = 7;
   } else {
@@ -70755,8 +70779,9 @@ REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibra
   if (options.scheme.empty()) {
     const bool may_widen = options.arithmetic == arithmetic_kind::exact && !has_budget;
     const int widest = options.target.takes_only_codes ? wide_bits : in_floats;
-    search.improve({.most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},
-                   !budget.min_sqnr_db || has_own_samples);
+    search.improve(
+        {.thrift = options.target.price_of_width, .most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},
+        !budget.min_sqnr_db || has_own_samples);
   }
   std::vector<std::string> later_notes;
   refined(calibrated, data, search.best().choices, refinement_stage::chooses_widths, later_notes, &search);

@@ -120,8 +120,9 @@ REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibra
   if (options.scheme.empty()) {
     const bool may_widen = options.arithmetic == arithmetic_kind::exact && !has_budget;
     const int widest = options.target.takes_only_codes ? wide_bits : in_floats;
-    search.improve({.most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},
-                   !budget.min_sqnr_db || has_own_samples);
+    search.improve(
+        {.thrift = options.target.price_of_width, .most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},
+        !budget.min_sqnr_db || has_own_samples);
   }
   std::vector<std::string> later_notes;
   refined(calibrated, data, search.best().choices, refinement_stage::chooses_widths, later_notes, &search);

@@ -81,6 +81,9 @@ struct target_rules {
 
   bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
 
+  /// What width costs there, against its cost here. It is above 1 where a tensor of 16 bits stays in float.
+  double price_of_width = 1;
+
   /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
   /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked
   /// on.
