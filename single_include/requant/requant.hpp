@@ -33295,7 +33295,8 @@ struct lane_real {
   /// Of a normal number.
   REQUANT_ALWAYS_INLINE void store(wide_real& target) const noexcept {
     const auto sign = static_cast<std::uint32_t>(mantissa >> 31);
-    const auto field = static_cast<std::uint32_t>(std::min(std::max(exponent - least_exponent, 0), greatest_field));
+    const auto field =
+        static_cast<std::uint32_t>(std::min(std::max<std::int32_t>(exponent - least_exponent, 0), greatest_field));
     const std::uint32_t magnitude = (static_cast<std::uint32_t>(mantissa) ^ sign) - sign;
     const std::uint32_t fraction = field - 1 < greatest_field - 1 ? magnitude << 3 >> 1 : 0;
     const std::uint32_t size_low = field << 31 | fraction;
