@@ -49480,12 +49480,13 @@ class activation_ranges {
   /// sample.
   REQUANT_LAZY bool has_one_sign_by_chance(value_id id, const graph_editor& edit) const {
     const node* source = edit.producer(id);
-    if (source == nullptr || !source->is<ops::mul, ops::div>() || source->inputs[0] == source->inputs[1]) return false;
+    if (source == nullptr || !source->is<ops::mul, ops::div, ops::matmul>()) return false;
+    if (!source->is<ops::matmul>() && source->inputs[0] == source->inputs[1]) return false;
     const auto takes_both_signs = [&](value_id subject) {
-      const value_statistics* record = find(edit[subject]);
+      const value_statistics* record = edit[subject].constant ? nullptr : find(edit[subject]);
       return record != nullptr && record->extrema().min < 0 && record->extrema().max > 0;
     };
-    return std::ranges::all_of(source->inputs, takes_both_signs) && !takes_both_signs(id);
+    return takes_both_signs(source->inputs[0]) && takes_both_signs(source->inputs[1]) && !takes_both_signs(id);
   }
 
   /// Bounds that nothing suggests will be reached are taken where they cost little: a third of a bit, and half of the

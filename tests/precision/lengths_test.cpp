@@ -114,7 +114,10 @@ TEST_CASE("a first axis that the model sums over is tried at other lengths, and 
 TEST_CASE("a product whose operands agree in every sample keeps its negative numbers at other sizes") {
   network net;
   const value_id x = net.input({dynamic_extent, 48});
-  const graph model = net.ending_in({net.add("Mul", {x, net.add("ReduceMean", {x, net.integers({0})})})});
+  value_id product = no_value;
+  SUBCASE("with its mean") { product = net.add("Mul", {x, net.add("ReduceMean", {x, net.integers({0})})}); }
+  SUBCASE("with its transpose") { product = net.add("MatMul", {x, net.add("Transpose", {x})}); }
+  const graph model = net.ending_in({product});
   sample_list data = net.samples(32, {1, 48});
   const std::vector three{net.noise({3, 48})};
   CHECK(agreement_db(model, quantize(model, data).model, three) > 25);
