@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -124,7 +125,7 @@ REQUANT_API void fuse_tables(graph& model, const registry& operators) {
   table_fuser(model, operators).run();
 }
 
-REQUANT_API std::function<double(double)> function_of_body(const graph& body, const registry& operators) {
+REQUANT_API table_function function_of_body(const graph& body, const registry& operators) {
   struct operation {
     pointwise_function apply;
     value_id first;
@@ -144,13 +145,23 @@ REQUANT_API std::function<double(double)> function_of_body(const graph& body, co
   for (const value& held : body.values) {
     numbers.push_back(held.constant && held.constant->size() > 0 ? to_vector<double>(*held.constant).front() : 0);
   }
-  return [operations, numbers, input = body.inputs[0], output = body.outputs[0]](double x) mutable {
-    numbers[input] = x;
-    for (const operation& step : operations) {
-      numbers[step.result] = step.apply(numbers[step.first], numbers[step.second]);
+  return {[operations, copies = std::vector(table_function::batch, numbers), input = body.inputs[0],
+           output = body.outputs[0]](std::span<double> all) mutable {
+    for (std::size_t first = 0; first < all.size(); first += copies.size()) {
+      const std::span used = std::span(copies).first(std::min(copies.size(), all.size() - first));
+      for (std::size_t i = 0; i < used.size(); ++i) {
+        used[i][input] = all[first + i];
+      }
+      for (const operation& step : operations) {
+        for (std::vector<double>& values : used) {
+          values[step.result] = step.apply(values[step.first], values[step.second]);
+        }
+      }
+      for (std::size_t i = 0; i < used.size(); ++i) {
+        all[first + i] = used[i][output];
+      }
     }
-    return numbers[output];
-  };
+  }};
 }
 
 }  // namespace requant::detail

@@ -4,10 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <functional>
 #include <limits>
 #include <numeric>
-#include <optional>
 #include <span>
 
 #include <requant/quantize/calibrate/statistics.hpp>
@@ -61,53 +59,6 @@ REQUANT_LAZY real_range with_room_for_few_numbers(const value_statistics& seen, 
     return static_cast<float>(std::min<double>(reach, std::numeric_limits<float>::max()));
   };
   return {-extend(seen.negated_lows), extend(seen.highs)};
-}
-
-/// The part of `range` outside which `function` stays within `tolerance` of its value at the nearer end. Codes spent
-/// beyond that, as on the flat side of a hard-swish, would tell the function nothing.
-REQUANT_LAZY real_range without_flat_ends(real_range range, const std::function<double(double)>& function,
-                                          double tolerance) {
-  constexpr int steps = 1024;
-  const auto last_flat_point = [&](double from, double to) {
-    const double level = function(from);
-    const auto point = [&](int step) { return from + (to - from) * step / steps; };
-    int step = 0;
-    while (step < steps && std::abs(function(point(step + 1)) - level) <= tolerance) {
-      ++step;
-    }
-    return static_cast<float>(point(step));
-  };
-  const real_range trimmed{last_flat_point(range.min, range.max), last_flat_point(range.max, range.min)};
-  return trimmed.min < trimmed.max ? trimmed : range;
-}
-
-/// Where `function` jumps between `low` and `high`, if most of its rise there is one jump.
-REQUANT_LAZY std::optional<double> jump_between(const std::function<double(double)>& function, double low,
-                                                double high) {
-  const auto rise = [&](double from, double to) { return std::abs(function(to) - function(from)); };
-  const double whole = rise(low, high);
-  if (!std::isnormal(whole)) return std::nullopt;
-  for (int halving = 0; halving < 20; ++halving) {
-    const double middle = (low + high) / 2;
-    (rise(low, middle) > rise(middle, high) ? high : low) = middle;
-    if (!(rise(low, high) > whole / 2)) return std::nullopt;
-  }
-  return (low + high) / 2;
-}
-
-/// `map` with a step up to an eighth coarser, if that puts the jump of `function` nearest to zero half-way between two
-/// codes. Rounding then takes no number across it.
-REQUANT_LAZY affine with_jump_between_codes(affine map, code_range codes,
-                                            const std::function<double(double)>& function) {
-  double nearest = std::numeric_limits<double>::infinity();
-  for (std::int64_t code = codes.min; code < codes.max; ++code) {
-    const double distance =
-        std::abs(jump_between(function, map.dequantize(code), map.dequantize(code + 1)).value_or(0));
-    if (distance > map.scale) nearest = std::min(nearest, distance);
-  }
-  const double steps = std::floor(nearest / map.scale - 0.5) + 0.5;
-  if (std::isfinite(nearest) && nearest / steps <= map.scale * 1.125) map.scale = static_cast<float>(nearest / steps);
-  return map;
 }
 
 }  // namespace requant::detail

@@ -9,6 +9,7 @@
 #include <requant/passes/pattern.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/quantize/calibrate/ranges.hpp>
+#include <requant/quantize/convert/table_inputs.hpp>
 #include <requant/quantize/recipe.hpp>
 
 namespace requant::detail {

@@ -3,10 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <optional>
 #include <utility>
+#include <vector>
 
+#include <requant/passes/tables.hpp>
 #include <requant/quantize/calibrate/statistics.hpp>
 
 namespace requant::detail {
@@ -14,7 +15,7 @@ namespace requant::detail {
 class function_limits {
  public:
   /// `seen` is the range of its operand.
-  REQUANT_LAZY function_limits(std::function<double(double)> function, real_range seen)
+  REQUANT_LAZY function_limits(table_function function, real_range seen)
       : function_(std::move(function)), reach_(std::max({1.0F, -seen.min, seen.max})), is_signed_(seen.min < 0) {}
 
   /// The p, in halves, for which it grows as x^p. It is 0 for what dies away faster than any power, and 2 at most.
@@ -34,17 +35,19 @@ class function_limits {
   REQUANT_LAZY std::optional<real_range> bounds() const {
     constexpr int points = 512;
     constexpr double huge = 1e30;
-    float_summary all;
-    const auto visit = [&](double x) {
-      const double y = function_(x);
-      all.add(static_cast<float>(y));
-      return !(std::abs(y) > std::sqrt(huge));
-    };
-    if (!visit(huge) || !visit(-huge) || !visit(0)) return std::nullopt;
+    const auto is_vast = [&](double y) { return std::abs(y) > std::sqrt(huge); };
+    if (is_vast(function_(huge)) || is_vast(function_(-huge))) return std::nullopt;
     // Steps of a few percent, from well inside the calibrated range to well beyond it, also meet the peaks of a sine.
+    std::vector<double> numbers{huge, -huge, 0};
     for (int point = -points; point <= points; ++point) {
       const double x = reach_ * std::pow(far, static_cast<double>(point) / points);
-      if (!visit(x) || !visit(-x)) return std::nullopt;
+      numbers.insert(numbers.end(), {x, -x});
+    }
+    function_.in_place(numbers);
+    if (std::ranges::any_of(numbers, is_vast)) return std::nullopt;
+    float_summary all;
+    for (const double y : numbers) {
+      all.add(static_cast<float>(y));
     }
     const bool still_grows = peak_around(huge) > 1.01 * std::max(peak_around(std::sqrt(huge)), 1e-30) &&
                              peak_around(huge) > 0.99 * all.peak();
@@ -65,7 +68,7 @@ class function_limits {
     return peak;
   }
 
-  std::function<double(double)> function_;
+  table_function function_;
   double reach_;
   bool is_signed_;
 };
