@@ -1,4 +1,3 @@
-// Writing ONNX files, C++ source and drawings.
-#include <requant/formats/cpp.ipp>
+// Writing ONNX files and drawings.
 #include <requant/formats/dot.ipp>
 #include <requant/formats/onnx/write.ipp>

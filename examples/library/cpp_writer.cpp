@@ -1,0 +1,2 @@
+// Writing models as C++ source.
+#include <requant/formats/cpp.ipp>
