@@ -66,6 +66,7 @@ struct arguments {
   model_arguments model;
   data_arguments data;
   std::filesystem::path output;
+  std::string cpu;
   bool raw = false;
   bool json = false;
 

@@ -1,19 +1,23 @@
 // requant export
 #include <requant/analysis/annotate.hpp>
+#include <requant/formats/cpp.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/boundary.hpp>
 
 #include "commands.hpp"
 #include "data.hpp"
 #include "models.hpp"
+#include "words.hpp"
 
 void cli::export_model(const arguments& given) {
   requant::check_model_writable(given.output);
+  if (!given.cpu.empty() && extension_of(given.output) != ".hpp") throw usage_error("--cpu is for generated code only");
   requant::graph model = load(given.model);
   if (!given.data.paths.empty()) {
     fix_input_shapes(model, sample_set(given.data, model).sample(0));
     requant::annotate(model);  // so that the outputs' shapes are fixed too
   }
   if (given.raw) requant::strip_conversions(model);
-  save(model, given.output);
+  if (given.cpu.empty()) return save(model, given.output);
+  requant::write_cpp(model, given.output, requant::cpu_family_called(given.cpu));
 }

@@ -14,6 +14,7 @@
 #include <requant/core/config.hpp>
 #include <requant/core/limits.hpp>
 #include <requant/files/protected_inputs.hpp>
+#include <requant/formats/cpp/cpu_family.hpp>
 
 #include "commands.hpp"
 
@@ -324,6 +325,9 @@ void export_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
   add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .txt or .hpp");
   add_data(command, "--input", given.data, "Fix the inputs' shapes to those of the first of these samples");
+  command.add_option("--cpu", given.cpu, "What generated code is for (default portable)")
+      ->check(
+          CLI::IsMember(std::vector<std::string>(requant::cpu_family_names.begin(), requant::cpu_family_names.end())));
   command.add_flag("--raw", given.raw, "Leave out a quantized model's conversions from and to real numbers");
 }
 

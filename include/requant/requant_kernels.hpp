@@ -18,7 +18,9 @@
 #include <requant/kernels/quantize.hpp>
 #include <requant/kernels/requantize.hpp>
 #include <requant/kernels/schemes.hpp>
+#include <requant/kernels/self_packing_convolution.hpp>
 #include <requant/kernels/softmax.hpp>
+#include <requant/kernels/static_convolution.hpp>
 #include <requant/kernels/strided_copy.hpp>
 #include <requant/kernels/table_softmax.hpp>
 #include <requant/kernels/unpacked_convolution.hpp>

@@ -66,6 +66,12 @@
 #if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
 #define REQUANT_NEON_DOT
 #endif
+#if defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M' && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN)
+#define REQUANT_ARM_DSP
+#endif
+#if defined(REQUANT_ARM_DSP) && defined(__ARM_FEATURE_MVE)
+#define REQUANT_HELIUM
+#endif
 
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
 /// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
@@ -91,6 +97,10 @@
 #define REQUANT_TARGET for_neon_dot
 #elif defined(REQUANT_NEON)
 #define REQUANT_TARGET for_neon
+#elif defined(REQUANT_HELIUM)
+#define REQUANT_TARGET for_helium
+#elif defined(REQUANT_ARM_DSP)
+#define REQUANT_TARGET for_arm_dsp
 #else
 #define REQUANT_TARGET for_scalar
 #endif

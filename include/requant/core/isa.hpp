@@ -17,12 +17,14 @@ enum class isa : std::uint8_t {
   avx512_vnni,
   neon,
   neon_dot,
+  arm_dsp,
+  helium,
 };
 
 namespace detail {
 
-inline constexpr auto isa_names =
-    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot"});
+inline constexpr auto isa_names = std::to_array<std::string_view>(
+    {"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot", "arm-dsp", "helium"});
 
 }  // namespace detail
 

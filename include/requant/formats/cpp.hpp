@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include <requant/core/config.hpp>
+#include <requant/formats/cpp/cpu_family.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/runtime/builtin.hpp>
 
@@ -19,6 +20,13 @@ REQUANT_API std::string to_cpp(const graph& model, std::string_view name,
 
 /// The file's stem names the namespace.
 REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path,
+                           const registry& operators = builtin_operators());
+
+/// The same for a family of CPUs other than `portable`.
+REQUANT_API std::string to_cpp(const graph& model, std::string_view name, cpu_family cpu,
+                               const registry& operators = builtin_operators());
+
+REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path, cpu_family cpu,
                            const registry& operators = builtin_operators());
 
 }  // namespace requant

@@ -7,12 +7,21 @@
 
 namespace requant {
 
+REQUANT_API std::string to_cpp(const graph& model, std::string_view name, cpu_family cpu, const registry& operators) {
+  return detail::cpp::model_writer(model, operators, cpu).source_code(detail::cpp::namespace_for(name));
+}
+
+REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path, cpu_family cpu,
+                           const registry& operators) {
+  write_file(path, detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), cpu, operators); }));
+}
+
 REQUANT_API std::string to_cpp(const graph& model, std::string_view name, const registry& operators) {
-  return detail::cpp::model_writer(model, operators).source_code(detail::cpp::namespace_for(name));
+  return to_cpp(model, name, cpu_family::portable, operators);
 }
 
 REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path, const registry& operators) {
-  write_file(path, detail::within(path.string(), [&] { return to_cpp(model, path.stem().string(), operators); }));
+  write_cpp(model, path, cpu_family::portable, operators);
 }
 
 }  // namespace requant

@@ -50,6 +50,25 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   return done;
 }
 
+/// The same on a microcontroller's words.
+template <class T, cortex_m_architecture Arch>
+std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_parameters& parameters, std::byte* y,
+                              std::size_t count) noexcept {
+  using words = typename Arch::words;
+  const auto& [a_zero, b_zero, output] = parameters.codes;
+  const std::int32_t weight_a = parameters.recipe.a.weight;
+  const std::int32_t weight_b = parameters.recipe.b.weight * (parameters.operation == combination::sum ? 1 : -1);
+  const std::int32_t shift = parameters.recipe.scale.shift;
+  const auto sum = [left = reinterpret_cast<const T*>(a), right = reinterpret_cast<const T*>(b),
+                    bias = words::filled((1 << (shift - 1)) - weight_a * a_zero - weight_b * b_zero),
+                    left_weight = words::filled(weight_a), right_weight = words::filled(weight_b),
+                    shifts = words::filled(shift)](std::size_t i) {
+    return words::shift_right(bias + words::load(left + i) * left_weight + words::load(right + i) * right_weight,
+                              shifts);
+  };
+  return encode_words<words>(output, reinterpret_cast<T*>(y), count, sum);
+}
+
 /// The same for `finest_scale_recipe`, whose last step is a shift.
 template <vector_architecture Arch>
 std::size_t add_finely(code_source a, code_source b, const sum_parameters& parameters, code_target y,
@@ -97,14 +116,14 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
                std::size_t count) noexcept {
   const sum_recipe& recipe = parameters.recipe;
   std::size_t done = 0;
-  if constexpr (vector_architecture<Arch>) {
+  if constexpr (vector_architecture<Arch> || cortex_m_architecture<Arch>) {
     const bool has_one_type = a.type == y.type && b.type == y.type && size_of(y.type) == 1;
     if (recipe.is_shifted_pair && has_one_type && parameters.operation <= combination::difference) {
       done = y.type == dtype::int8
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
-    } else if (is_plain_wide_sum(parameters)) {
-      done = add_finely<Arch>(a, b, parameters, y, count);
+    } else if constexpr (vector_architecture<Arch>) {
+      if (is_plain_wide_sum(parameters)) done = add_finely<Arch>(a, b, parameters, y, count);
     }
   }
   if (done == count) return;

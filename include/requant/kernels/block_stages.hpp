@@ -10,6 +10,7 @@
 
 #include <requant/core/dtype.hpp>
 #include <requant/kernels/code_writer.hpp>
+#include <requant/kernels/word_loops.hpp>
 #include <requant/quant/vector_rescaler.hpp>
 
 namespace requant::detail {
@@ -28,6 +29,10 @@ void widen_codes(const T* codes, std::int32_t zero_point, std::int32_t* values, 
     for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
       (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(values + i);
     }
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    const auto zero = words::filled(zero_point);
+    i = store_words<words>(values, count, [=](std::size_t first) { return words::load(codes + first) - zero; });
   }
   for (; i < count; ++i) {
     values[i] = codes[i] - zero_point;
@@ -42,6 +47,12 @@ void rescale_values(std::int32_t* values, std::size_t count, multiplier scale) n
     for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
       rescaler(load_int32(values + i, Arch{})).store_unaligned(values + i);
     }
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    i = with_word_rescaler<Mode, words>(scale, [=](auto rescaler) {
+      return store_words<words>(values, count,
+                                [=](std::size_t first) { return rescaler(words::load(values + first)); });
+    });
   }
   for (; i < count; ++i) {
     values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
@@ -54,6 +65,9 @@ void encode_values(const std::int32_t* values, output_codes output, T* codes, st
   if constexpr (vector_architecture<Arch>) {
     const auto load = [values](std::size_t first) { return load_int32(values + first, Arch{}); };
     i = code_writer<T, Arch>(output).store_all(codes, count, load);
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    i = encode_words<words>(output, codes, count, [=](std::size_t first) { return words::load(values + first); });
   }
   for (; i < count; ++i) {
     codes[i] = output.encode<T>(values[i]);
@@ -110,10 +124,11 @@ REQUANT_FLATTEN std::size_t combine_usual(code_source a, code_source b, binary_c
 template <architecture Arch>
 void combine_blocks(code_source a, code_source b, const binary_codes& codes, code_target y, std::size_t count,
                     block_combiner combine) noexcept {
-  alignas(64) std::array<std::int32_t, block_length> left;
-  alignas(64) std::array<std::int32_t, block_length> right;
-  for (std::size_t first = 0; first < count; first += block_length) {
-    const std::size_t length = std::min(block_length, count - first);
+  constexpr std::size_t most = cortex_m_architecture<Arch> ? block_length / 4 : block_length;  // its stack is small
+  alignas(64) std::array<std::int32_t, most> left;
+  alignas(64) std::array<std::int32_t, most> right;
+  for (std::size_t first = 0; first < count; first += most) {
+    const std::size_t length = std::min(most, count - first);
     widen_block<Arch>(a + first, codes.a_zero, {left.data(), length});
     widen_block<Arch>(b + first, codes.b_zero, {right.data(), length});
     combine({left.data(), length}, {right.data(), length});

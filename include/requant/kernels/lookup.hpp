@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include <requant/kernels/code_writer.hpp>
+#include <requant/kernels/word_loops.hpp>
 #include <requant/quant/table_view.hpp>
 #include <requant/simd/hints.hpp>
 #include <requant/simd/primitives.hpp>
@@ -98,6 +99,25 @@ REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_vi
   });
 }
 
+/// The same on a microcontroller's words.
+template <class Words, class In, class Out>
+std::size_t interpolate_words(const In* x, const interpolated_view table, Out* y, std::size_t count,
+                              code_range codes) noexcept {
+  const auto first = Words::filled(table.first);
+  const auto last = Words::filled(table.last());
+  const auto spacing_bits = Words::filled(table.spacing_bits);
+  const auto half = Words::filled(table.rounding());
+  const auto shift = Words::filled(table.shift());
+  return encode_words<Words>({table.offset, codes}, y, count, [=, entries = table.entries.data()](std::size_t i) {
+    const auto position = Words::clamp(Words::load(x + i), first, last) - first;
+    const auto index = Words::shift_right(position, spacing_bits);
+    const auto past = position - Words::shift_left(index, spacing_bits);
+    const auto rest = Words::shift_left(Words::filled(1), spacing_bits) - past;
+    return Words::shift_right(Words::gather(entries, index) * rest + Words::gather(entries + 1, index) * past + half,
+                              shift);
+  });
+}
+
 }  // namespace detail::inline REQUANT_TARGET
 
 namespace kernels::inline REQUANT_TARGET {
@@ -118,10 +138,14 @@ void lookup(std::span<const storage_t<In>> x, direct_view<storage_t<Out>> table,
       }
       entries = extended.data();
     }
+    using raw = std::make_unsigned_t<storage_t<Out>>;
+    [[maybe_unused]] const auto* bytes = reinterpret_cast<const std::uint8_t*>(x.data());
     if constexpr (detail::has_byte_table<Arch>) {
-      using raw = std::make_unsigned_t<storage_t<Out>>;
-      done = detail::lookup_bytes<Arch>({reinterpret_cast<const std::uint8_t*>(x.data()), x.size()}, -lowest,
-                                        reinterpret_cast<const raw*>(entries), reinterpret_cast<raw*>(y.data()));
+      done = detail::lookup_bytes<Arch>({bytes, x.size()}, -lowest, reinterpret_cast<const raw*>(entries),
+                                        reinterpret_cast<raw*>(y.data()));
+    } else if constexpr (cortex_m_architecture<Arch>) {
+      done = Arch::look_up(bytes, -lowest, reinterpret_cast<const raw*>(entries), reinterpret_cast<raw*>(y.data()),
+                           x.size());
     }
     for (; done < x.size(); ++done) {
       y[done] = entries[x[done] - lowest];
@@ -143,6 +167,8 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
     while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
       done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
     }
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    done = detail::interpolate_words<typename Arch::words>(x.data(), table, y.data(), y.size(), Out::codes);
   }
   for (; done < x.size(); ++done) {
     y[done] = saturate<Out>(table(x[done]));

@@ -169,7 +169,7 @@ void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, 
                                y.size());
 }
 
-/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i].
+/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i]. `y` may be an input of its width.
 template <quantized_type In, quantized_type Slope = In, quantized_type Out = In, architecture Arch = best_arch>
 void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> slopes, const rectification& how,
            std::span<storage_t<Out>> y) noexcept {

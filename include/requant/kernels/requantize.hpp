@@ -6,6 +6,7 @@
 #include <span>
 
 #include <requant/kernels/code_writer.hpp>
+#include <requant/kernels/word_loops.hpp>
 #include <requant/quant/arithmetic.hpp>
 #include <requant/quant/vector_rescaler.hpp>
 
@@ -22,6 +23,12 @@ REQUANT_FLATTEN void rescale_all(const In* x, std::int32_t input_zero, multiplie
     done = code_writer<Out, Arch>(output).store_all(y, count, [&](std::size_t i) {
       const int32_lanes<Arch> values = load_int32(x + i, Arch{});
       return rescaler(code_storage<In> ? values - input_zero : values);
+    });
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    const auto zero = words::filled(input_zero);
+    done = with_word_rescaler<Mode, words>(scale, [&](auto rescaler) {
+      return encode_words<words>(output, y, count, [=](std::size_t i) { return rescaler(words::load(x + i) - zero); });
     });
   }
   for (; done < count; ++done) {

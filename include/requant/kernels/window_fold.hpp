@@ -14,11 +14,23 @@
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-/// A register of `T`, or one `T` on `scalar`. It loads narrower codes too.
+/// A register of `T`, or one `T` where there is none. It loads narrower codes too.
 template <class T, class Arch>
 struct fold_lanes {
+  using type = T;
+  static constexpr std::size_t count = 1;
+
+  static T filled(T number) noexcept { return number; }
+  static T load(const auto* source) noexcept { return *source; }
+  static void store(T* target, T lane) noexcept { *target = lane; }
+};
+
+template <class T, vector_architecture Arch>
+struct fold_lanes<T, Arch> {
   using type = batch<T, Arch>;
   static constexpr std::size_t count = type::size;
+
+  REQUANT_ALWAYS_INLINE static type filled(T number) noexcept { return type(number); }
 
   template <class In>
   REQUANT_ALWAYS_INLINE static type load(const In* source) noexcept {
@@ -32,13 +44,12 @@ struct fold_lanes {
   REQUANT_ALWAYS_INLINE static void store(T* target, type lanes) noexcept { lanes.store_unaligned(target); }
 };
 
-template <class T>
-struct fold_lanes<T, scalar> {
-  using type = T;
-  static constexpr std::size_t count = 1;
+template <cortex_m_architecture Arch>
+struct fold_lanes<std::int32_t, Arch> : Arch::words {};
 
-  static T load(const auto* source) noexcept { return *source; }
-  static void store(T* target, T lane) noexcept { *target = lane; }
+template <code_storage T, cortex_m_architecture Arch>
+struct fold_lanes<T, Arch> : Arch::template codes<T> {
+  static void store(T* target, typename Arch::template codes<T> lanes) noexcept { lanes.store(target); }
 };
 
 /// Passes over NaN.
@@ -47,6 +58,8 @@ struct fold_maximum {
   REQUANT_ALWAYS_INLINE Lanes operator()(Lanes best, Lanes next) const noexcept {
     if constexpr (std::is_arithmetic_v<Lanes>) {
       return best < next ? next : best;
+    } else if constexpr (requires { best.larger(next); }) {
+      return best.larger(next);
     } else if constexpr (std::is_integral_v<typename Lanes::value_type>) {
       return xsimd::max(best, next);
     } else {
@@ -83,7 +96,7 @@ void fold_across(const Total* line, window_axis axis, std::size_t channels, Tota
   for (std::size_t pixel = 0; pixel < axis.output; ++pixel, totals += channels) {
     const auto taps = tap_range::of(axis, pixel);
     for (std::size_t channel = 0; channel < channels; channel += lanes::count) {
-      typename lanes::type total(start);
+      auto total = lanes::filled(start);
       for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
         total = Fold{}(total, lanes::load(line + axis.source(pixel, tap) * channels + channel));
       }

@@ -9,6 +9,8 @@
 #include <requant/core/isa.hpp>
 #include <requant/simd/arm/neon.hpp>
 #include <requant/simd/arm/neon_dot.hpp>
+#include <requant/simd/cortex_m/arm_dsp.hpp>
+#include <requant/simd/cortex_m/helium.hpp>
 #include <requant/simd/vector_set.hpp>
 #include <requant/simd/x86/avx2.hpp>
 #include <requant/simd/x86/sse2.hpp>
@@ -26,8 +28,12 @@ struct scalar {
 template <class Arch>
 concept vector_architecture = requires { requires Arch::registers::supported(); };
 
+/// A microcontroller's set. It has no xsimd batches, so a kernel that has no form on its `words` runs as `scalar`.
 template <class Arch>
-concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch>;
+concept cortex_m_architecture = requires { typename Arch::words; };
+
+template <class Arch>
+concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch> || cortex_m_architecture<Arch>;
 
 namespace detail::inline REQUANT_TARGET {
 
@@ -64,6 +70,12 @@ using compiled_archs = arch_list<
 #endif
 #ifdef REQUANT_NEON
     neon,
+#endif
+#ifdef REQUANT_HELIUM
+    helium,
+#endif
+#ifdef REQUANT_ARM_DSP
+    arm_dsp,
 #endif
     scalar>;
 

@@ -31,8 +31,9 @@ struct fixed_lanes {
   REQUANT_ALWAYS_INLINE static std::int32_t greatest(type a) noexcept { return greatest_lane(a); }
 };
 
-template <>
-struct fixed_lanes<scalar> {
+template <architecture Arch>
+  requires(!vector_architecture<Arch>)
+struct fixed_lanes<Arch> {
   using type = std::int32_t;
   static constexpr std::size_t count = 1;
 

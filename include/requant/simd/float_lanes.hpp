@@ -27,8 +27,9 @@ struct float_lanes {
   }
 };
 
-template <>
-struct float_lanes<scalar> {
+template <architecture Arch>
+  requires(!vector_architecture<Arch>)
+struct float_lanes<Arch> {
   using type = float;
   static constexpr std::size_t count = 1;
 

@@ -16,6 +16,13 @@ REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
   return offset;
 }
 
+/// Stops the compiler from loading anything before this point that is needed after it.
+REQUANT_ALWAYS_INLINE void load_no_earlier() noexcept {
+#ifdef __GNUC__
+  asm volatile("" : : : "memory");
+#endif
+}
+
 /// Starts loading a cache line. The address need not be valid.
 REQUANT_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #ifdef __GNUC__

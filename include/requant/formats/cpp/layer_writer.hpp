@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <requant/formats/common/export_context.hpp>
+#include <requant/formats/cpp/cpu_family.hpp>
 #include <requant/formats/cpp/literals.hpp>
 #include <requant/ops/real_operands.hpp>
 #include <requant/runtime/registry.hpp>
@@ -34,11 +36,26 @@ struct layer_span {
   REQUANT_LAZY std::string element() const { return (use == role::input ? "const " : "") + type_name(type); }
 };
 
+/// What the caller of a layer with one output may do to save memory.
+struct layer_freedom {
+  bool works_in_place = false;  ///< the output may be an input of its size
+
+  /// If not 0, the output has this many rows, and the function may be called for one at a time.
+  std::size_t rows = 0;
+
+  /// Whether it then gets its inputs uncut, and the row's number. Otherwise it gets that row of each.
+  bool takes_first_row = false;
+
+  /// Which rows of an input each row needs, if that input may be a ring.
+  std::optional<window_axis> window{};
+};
+
 /// What a rule writes to. The members that make something return its name in the source.
 class layer_writer : public export_context {
  public:
-  REQUANT_LAZY layer_writer(const graph& whole, const node& subject, plan_context& planned, const registry& known)
-      : export_context(whole, subject), context(planned), operators(known) {}
+  REQUANT_LAZY layer_writer(const graph& whole, const node& subject, plan_context& planned, const registry& known,
+                            cpu_family family)
+      : export_context(whole, subject), context(planned), operators(known), cpu(family) {}
 
   REQUANT_LAZY std::string input_span(std::size_t index) {
     const operand& given = context.input(index);
@@ -85,6 +102,15 @@ class layer_writer : public export_context {
     statements_ += text("  ", parts..., "\n");
   }
 
+  /// Says that the statements so far compute each element from those in its place, on spans of any length.
+  REQUANT_LAZY void allow_any_part() {
+    freedom.works_in_place = true;
+    const operand& result = context.output(0);
+    if (result.rank() != 4) return;
+    freedom.rows = static_cast<std::size_t>(result.extents[0] * result.extents[1]);
+    freedom.window = window_axis::sliding(freedom.rows, 1);
+  }
+
   /// The encodings and the quantized types of operands that are activations.
   REQUANT_LAZY encoding input_codes(std::size_t index = 0) const { return encoding_of(context.input(index)); }
   REQUANT_LAZY encoding output_codes() const { return encoding_of(context.output(0)); }
@@ -103,6 +129,7 @@ class layer_writer : public export_context {
       parameters += text(parameters.empty() ? "" : ", ", "std::span<", span.element(), "> ", span.name);
     }
     if (has_scratch()) parameters += ", std::span<std::byte> scratch";
+    if (freedom.takes_first_row) parameters += ", std::size_t first_row";
     return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents,
                 "\nnamespace ", name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters,
                 ") noexcept {\n", statements_, "}\n}  // namespace ", name, "\n\n");
@@ -110,6 +137,8 @@ class layer_writer : public export_context {
 
   plan_context& context;
   const registry& operators;
+  cpu_family cpu;
+  layer_freedom freedom;
 
  private:
   REQUANT_LAZY std::string add(const layer_span& span) {

@@ -97,14 +97,16 @@ REQUANT_LAZY std::string literal(code_range codes) { return text("{", codes.min,
 REQUANT_LAZY std::string literal(affine map) { return text("{", literal(map.scale), ", ", map.zero_point, "}"); }
 REQUANT_LAZY std::string literal(const encoding& x) { return text("{", literal(x.map), ", ", literal(x.codes), "}"); }
 
+REQUANT_LAZY std::string literal(const window_axis& axis) {
+  return text("{.input = ", axis.input, ", .output = ", axis.output, ", .kernel = ", axis.kernel,
+              ", .stride = ", axis.stride, ", .dilation = ", axis.dilation, ", .padding = ", axis.padding, "}");
+}
+
 /// Leaves out the axes that are not there.
 REQUANT_LAZY std::string literal(const window& space, std::string_view separator = ", ") {
   std::string axes;
   const auto add = [&](std::string_view name, const window_axis& axis) {
-    if (axis == window_axis{}) return;
-    axes += text(axes.empty() ? "" : separator, name, " = {.input = ", axis.input, ", .output = ", axis.output,
-                 ", .kernel = ", axis.kernel, ", .stride = ", axis.stride, ", .dilation = ", axis.dilation,
-                 ", .padding = ", axis.padding, "}");
+    if (axis != window_axis{}) axes += text(axes.empty() ? "" : separator, name, " = ", literal(axis));
   };
   add(".depth", space.depth);
   add(".height", space.height);

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/formats/cpp/layer_calls.hpp>
 #include <requant/formats/cpp/rules.hpp>
-#include <requant/runtime/arena.hpp>
 #include <requant/runtime/missing_operators.hpp>
 #include <requant/runtime/node_planner.hpp>
 #include <requant/runtime/plan.hpp>
@@ -23,8 +23,9 @@ namespace requant::detail::cpp {
 class model_writer {
  public:
   /// The interpreter's planner checks the model, folds its constants and settles its shapes.
-  REQUANT_LAZY model_writer(const graph& source, const registry& operators)
-      : model_(share_checked(source)),
+  REQUANT_LAZY model_writer(const graph& source, const registry& operators, cpu_family cpu)
+      : cpu_(cpu),
+        model_(share_checked(source)),
         settings_(settings_for({.instruction_set = isa::scalar}, operators)),
         slots_(source.values.size()) {
     refuse_wide_numbers(source);
@@ -38,22 +39,23 @@ class model_writer {
       add_instruction(current);
     }
     bind_ports();
-    lay_out();
+    locate_spans();
   }
 
   REQUANT_LAZY std::string source_code(std::string_view name) {
     std::string code = text("// A quantized model, written by requant " REQUANT_VERSION ". Do not edit.\n", preamble,
                             "namespace ", name, "::inline REQUANT_TARGET {\n\n", ports("input", model_->inputs),
-                            ports("output", model_->outputs), helpers, copy_helper);
+                            ports("output", model_->outputs), helpers, copy_helper, row_helpers);
+    const layer_calls calls(layers_, cpu_);
     std::vector<std::string> scratch_sizes{"std::size_t{1}"};
-    for (const layer& written : layers_) {
+    for (const written_layer& written : layers_) {
       code += written.code;
       if (written.has_scratch) scratch_sizes.push_back(written.name + "::scratch_bytes");
     }
     code +=
-        text(constant_outputs_, "inline constexpr std::size_t tensor_bytes = ", arena_.bytes(),
+        text(constant_outputs_, "inline constexpr std::size_t tensor_bytes = ", calls.tensor_bytes(),
              ";\ninline constexpr std::size_t scratch_bytes = std::max(", list_of(scratch_sizes), ");\n", arena_type);
-    return code + run_function() + text("\n}  // namespace ", name, "::inline REQUANT_TARGET\n");
+    return code + run_function(calls) + text("\n}  // namespace ", name, "::inline REQUANT_TARGET\n");
   }
 
  private:
@@ -102,15 +104,6 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     std::optional<operand> known;
     value_id owner = no_value;
     std::string port{};  ///< of an owner: the bytes of the caller's span, if it lies there
-    arena_layout::buffer_id buffer = 0;
-  };
-
-  struct layer {
-    std::string name;
-    std::string code;
-    std::vector<layer_span> spans;
-    bool has_scratch = false;
-    std::vector<arena_layout::buffer_id> buffers{};  ///< for each span, unless it lies in the caller's
   };
 
   REQUANT_LAZY static void refuse_wide_numbers(const graph& model) {
@@ -153,10 +146,10 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     }
     node_planner<> context(model_, subject, std::move(inputs), settings_);
     context.infer();
-    layer_writer writer(*model_, subject, context, *settings_.operators);
+    layer_writer writer(*model_, subject, context, *settings_.operators, cpu_);
     rule_for(subject, *settings_.operators)(writer);
     const std::string name = text("layer_", layers_.size());
-    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch()});
+    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch(), writer.freedom});
   }
 
   /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.
@@ -181,21 +174,13 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     }
   }
 
-  slot* owner_of(const layer_span& span) { return span.id == no_value ? nullptr : &slots_[slots_[span.id].owner]; }
-
-  REQUANT_LAZY void lay_out() {
-    for (std::size_t time = 0; time < layers_.size(); ++time) {
-      for (const layer_span& span : layers_[time].spans) {
-        slot* owner = owner_of(span);
-        arena_layout::buffer_id& buffer = layers_[time].buffers.emplace_back();
-        if (owner != nullptr && !owner->port.empty()) continue;
-        buffer = span.use == layer_span::role::input ? owner->buffer : arena_.add(span.count * size_of(span.type));
-        if (owner != nullptr) owner->buffer = buffer;
-        arena_.touch(buffer, span.use == layer_span::role::history ? 0 : time);
-        if (span.use == layer_span::role::history) arena_.touch(buffer, layers_.size());
+  REQUANT_LAZY void locate_spans() {
+    for (written_layer& written : layers_) {
+      for (const layer_span& span : written.spans) {
+        written.owners.push_back(span.id == no_value ? no_value : slots_[span.id].owner);
+        written.ports.push_back(span.id == no_value ? "" : slots_[written.owners.back()].port);
       }
     }
-    arena_.place();
   }
 
   REQUANT_LAZY std::string ports(std::string_view role, const std::vector<value_id>& ids) {
@@ -212,16 +197,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     return code;
   }
 
-  REQUANT_LAZY std::string argument(const layer& written, std::size_t index) {
-    const layer_span& span = written.spans[index];
-    const slot* owner = owner_of(span);
-    const bool is_in_arena = owner == nullptr || owner->port.empty();
-    return text("detail::at<", span.element(), ">(",
-                is_in_arena ? text("tensors + ", arena_.offset(written.buffers[index])) : owner->port, ", ", span.count,
-                ")");
-  }
-
-  REQUANT_LAZY std::string run_function() {
+  REQUANT_LAZY std::string run_function(const layer_calls& calls) {
     std::string code = "/// The spans must not overlap.\ninline void run(";
     for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
       code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,
@@ -235,27 +211,14 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
         "arena& memory = static_arena) noexcept {\n"
         "  [[maybe_unused]] std::byte* const tensors = memory.bytes.data();\n"
         "  [[maybe_unused]] const std::span scratch = std::span(memory.bytes).subspan(detail::tensor_bytes);\n";
-    std::string fills;
-    std::string calls;
-    for (const layer& written : layers_) {
-      calls += text("  detail::", written.name, "::run(");
-      for (std::size_t i = 0; i < written.spans.size(); ++i) {
-        calls += (i == 0 ? "" : ",\n      ") + argument(written, i);
-        if (written.spans[i].use != layer_span::role::history) continue;
-        fills += text("    std::ranges::fill(", argument(written, i), ", static_cast<", written.spans[i].element(),
-                      ">(", written.spans[i].fill, "));\n");
-      }
-      calls += written.has_scratch ? ", scratch);\n" : ");\n";
-    }
-    if (!fills.empty()) code += "  if (!memory.has_history) {\n" + fills + "    memory.has_history = true;\n  }\n";
-    return code + calls + final_copies_ + "}\n";
+    return code + calls.statements() + final_copies_ + "}\n";
   }
 
+  cpu_family cpu_;
   std::shared_ptr<const graph> model_;
   planning_settings settings_;
   std::vector<slot> slots_;
-  std::vector<layer> layers_;
-  arena_layout arena_;
+  std::vector<written_layer> layers_;
   std::string constant_outputs_;
   std::string final_copies_;
 };

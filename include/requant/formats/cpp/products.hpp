@@ -1,98 +1,17 @@
-// Convolutions and matrix products, all as calls of `kernels::unpacked_convolution`.
+// Convolutions and matrix products.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include <requant/formats/cpp/movement.hpp>
+#include <requant/formats/cpp/weighted.hpp>
 #include <requant/ops/linear/definitions.hpp>
 
 namespace requant::detail::cpp {
-
-/// The kernel's precondition for 8-bit operands.
-REQUANT_LAZY bool sums_fit_32_bits(std::size_t terms, std::int64_t largest_bias) {
-  return largest_bias + (static_cast<std::int64_t>(terms) << 16) < INT32_MAX;
-}
-
-/// The kernel's parameters. The weights and the bias are the names of arrays.
-struct convolution_source {
-  convolution_shape geometry;
-  std::string weights;
-  std::string bias = "{}";
-  std::vector<multiplier> scales;
-  std::vector<std::int32_t> weight_zeros;
-  layer_clamp clamp{};
-  std::optional<rounding> rounds{};  ///< if not the arithmetic's
-
-  /// A kernel takes only its rounding from an arithmetic.
-  REQUANT_LAZY std::string policy(arithmetic_kind kind, int input_bits) const {
-    if (!rounds) return policy_name(kind, input_bits);
-    return policy_name(*rounds == rounding::twice ? arithmetic_kind::tflite : arithmetic_kind::exact);
-  }
-
-  /// Defines `kernel_type` and `parameters`.
-  REQUANT_LAZY void define(layer_writer& layer, dtype weight_type, int arithmetic_bits) const {
-    const bool has_one_scale = std::ranges::adjacent_find(scales, std::not_equal_to{}) == scales.end();
-    const std::span stored = std::span(scales).first(has_one_scale ? 1 : scales.size());
-    layer.define(array_type("rq::multiplier", stored.size()), "scales", "{" + literals(stored) + "}");
-    const bool is_symmetric = std::ranges::all_of(weight_zeros, std::logical_not{});
-    const std::string zeros = is_symmetric ? "{}" : layer.define_array("weight_zeros", vector_tensor(weight_zeros));
-    const output_codes y = result_format(layer.context.output(0), clamp, {}).encoding;
-
-    layer.declare(text("using kernel_type = rq::kernels::unpacked_convolution<", layer.input_type(), ", ",
-                       code_type_name(weight_type), ", ", layer.output_type(), ", ",
-                       policy(layer.context.arithmetic(), arithmetic_bits), ">;"));
-    layer.define("rq::window", "space", literal(geometry.space, ",\n                                  "));
-    layer.define("kernel_type::parameters", "parameters",
-                 text("{\n    .shape = {.batch = ", geometry.batch, ", .space = space, .input_channels = ",
-                      geometry.input_channels, ", .output_channels = ", geometry.output_channels,
-                      ", .groups = ", geometry.groups, "},\n    .weights = ", weights, ", .bias = ", bias,
-                      ", .scales = scales,\n    .input_zero = ", layer.context.input(0).map().zero_point,
-                      ", .output_zero = ", y.zero_point, ", .weight_zeros = ", zeros,
-                      ", .output_codes = ", literal(y.codes), "}"));
-    layer.scratch("kernel_type::scratch_bytes(parameters.shape)");
-  }
-};
-
-/// Weights keep their type unless the sums need 64 bits, which 16-bit weights ask the kernel for.
-REQUANT_LAZY dtype weight_type_for(const layer_writer& layer, const filter& given, std::size_t terms) {
-  const auto largest = [](const shared_tensor& numbers) {
-    std::int64_t most = 0;
-    for (const std::int64_t number : numbers ? to_vector<std::int64_t>(*numbers) : shape{}) {
-      most = std::max({most, number, -number});
-    }
-    return most;
-  };
-  const dtype stored = given.weights->type();
-  if (size_of(stored) == 1) {
-    const bool suits = size_of(layer.context.input(0).type) == 2 || sums_fit_32_bits(terms, largest(given.bias));
-    return suits ? stored : dtype::int16;
-  }
-  require(size_of(stored) == 2 || largest(given.weights) <= INT16_MAX, "the blocks' scales need more than 16 bits");
-  return size_of(stored) == 2 ? stored : dtype::int16;
-}
-
-REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& geometry, const filter& given,
-                                 layer_clamp clamp, const std::string& x, const std::string& y) {
-  const dtype weight_type = weight_type_for(layer, given, geometry.terms());
-  const bool has_bytes = size_of(weight_type) == 1 && size_of(layer.context.input(0).type) == 1;
-  convolution_source source{.geometry = geometry,
-                            .weights = layer.define_array("weights", converted(*given.weights, weight_type)),
-                            .scales = given.scales,
-                            .weight_zeros = given.zero_points,
-                            .clamp = clamp,
-                            .rounds = given.rounds};
-  if (given.bias)
-    source.bias = layer.define_array("bias", converted(*given.bias, has_bytes ? dtype::int32 : dtype::int64));
-  source.define(layer, weight_type, layer.context.input(0).quantized->codes.bits());
-  layer.statement("kernel_type{parameters}(", x, ", ", y, ", scratch);");
-}
 
 REQUANT_LAZY filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
   require(layer.context.input(1).constant && (!layer.source.has_input(2) || layer.context.input(2).constant),
@@ -104,7 +23,7 @@ REQUANT_LAZY void write_conv(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::conv>>();
   const std::string x = layer.input_span(0);
   write_weighted(layer, op.geometry_of(layer.context), filter_of(layer, op.stated), op.attributes.clamp, x,
-                 layer.output_span());
+                 layer.output_span(), true);
 }
 
 REQUANT_LAZY void write_linear(layer_writer& layer) {
@@ -169,7 +88,7 @@ REQUANT_LAZY void write_matmul(layer_writer& layer) {
                                   .scales = {op.multiplier_of(layer.context)},
                                   .weight_zeros = std::vector(batch.columns, b.map().zero_point)};
   source.define(layer, b.type, std::max(layer.input_codes(0).codes.bits(), layer.input_codes(1).codes.bits()));
-  layer.statement("kernel_type::parameters product = parameters;");
+  layer.statement("auto product = parameters;");
   layer.statement("for (std::size_t i = 0; i < ", pairs.size(), "; ++i) {");
   layer.statement("  product.weights = {&", weights, "[offsets[i][1]], ", geometry.weight_size(), "};");
   layer.statement("  kernel_type{product}({&", x, "[offsets[i][0]], ", geometry.input_size(), "}, ",

@@ -6,6 +6,7 @@
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/formats/cpp/products.hpp>
 #include <requant/formats/cpp/reductions.hpp>
+#include <requant/formats/cpp/transposes.hpp>
 
 namespace requant::detail::cpp {
 
@@ -42,12 +43,13 @@ REQUANT_LAZY rule_table<layer_rule> computing_writers() {
   return rules;
 }
 
-/// The movers that do more than rearrange input 0.
+/// The movers that do more than rearrange input 0, or have loops of their own.
 REQUANT_LAZY rule_table<layer_rule> moving_writers() {
   static constexpr format_rule<layer_rule> rules[] = {
       {each_of<ops::center_crop_pad, ops::concat, ops::pad>, write_movement},
       {ops::fifo::name, write_fifo},
       {ops::resize::name, write_resize},
+      {ops::transpose::name, write_transpose},
   };
   return rules;
 }
