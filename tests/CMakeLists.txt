@@ -48,6 +48,13 @@ target_include_directories(test-pinned-record PRIVATE ${CMAKE_CURRENT_SOURCE_DIR
 target_compile_options(test-pinned-record PRIVATE -O0)
 target_link_libraries(test-pinned-record PRIVATE requant-linked-program)
 
+# tests/cortex_m/run.sh runs the same program on emulated cores.
+add_executable(test-static-kernels cortex_m/sweep.cpp)
+target_include_directories(test-static-kernels PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(test-static-kernels PRIVATE -O1 -UNDEBUG)
+target_link_libraries(test-static-kernels PRIVATE requant-program)
+add_test(NAME static-kernels COMMAND test-static-kernels)
+
 if(TARGET requant-cli)
   foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration
       integer_only)

@@ -75,6 +75,21 @@ inline graph movement() {
   return net.ending_in({backwards, larger, tiled, net.weights({3}), x, larger});
 }
 
+/// Its largest tensors lie between layers that can run a row at a time.
+inline graph chains() {
+  network net;
+  const value_id x = net.add("Transpose", {net.input({1, 2, 23, 9})}, {{"perm", shape{0, 2, 3, 1}}});
+  const auto conv = [&](value_id from, const shape& filter, const attribute_map& attributes = {}) {
+    return net.add("Conv", {from, net.weights(filter), net.weights({filter[0]})}, attributes);
+  };
+  const value_id stem = conv(x, {4, 3, 3, 2}, {{"pads", shape{1, 1, 1, 1}}});
+  const value_id expanded = net.add("Tanh", {conv(stem, {48, 1, 1, 4})});
+  const value_id filtered =
+      conv(expanded, {48, 3, 3, 1}, {{"group", 48}, {"pads", shape{4, 1, 0, 1}}, {"dilations", shape{2, 1}}});
+  const value_id wide = conv(net.add("Add", {conv(filtered, {4, 1, 1, 48}), stem}), {40, 2, 1, 4});
+  return net.ending_in({conv(wide, {3, 2, 2, 40}, {{"strides", shape{3, 2}}})});
+}
+
 inline graph stream() {
   network net;
   const value_id x = net.input({3, 4});

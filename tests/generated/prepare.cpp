@@ -26,6 +26,7 @@ void write_networks(const std::filesystem::path& folder) {
   const std::map<std::string, graph> networks{{"convolutions", test::convolutions()},
                                               {"attention", test::attention()},
                                               {"movement", test::movement()},
+                                              {"chains", test::chains()},
                                               {"stream", test::stream()}};
   for (const auto& [name, model] : networks) {
     write_file(folder / (name + ".rq"), to_rq(model));

@@ -3,10 +3,11 @@
 #
 #   tests/generated/run.sh BIN SCRATCH TARGETS [MODEL DATA]...
 #
-# BIN holds the built programs. TARGETS is a list such as native,aarch64,arm32; the last two need qemu-user and a cross
-# compiler. With no MODEL it takes the networks of networks.hpp, and the fixtures.
+# BIN holds the built programs. TARGETS is a list such as native,aarch64,arm32,m4,m55; all but the first need qemu and a
+# cross compiler. With no MODEL it takes the networks of networks.hpp, and the fixtures. CPU, if set, goes to `export --cpu`.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
+source "$root/tests/cortex_m/boards.sh"
 bin=$(realpath "$1")
 scratch=$(realpath -m "$2")
 IFS=, read -ra targets <<<"$3"
@@ -19,14 +20,14 @@ add_model() {
   local name=$1_model model=$2 data=$3
   shift 3
   "$bin/requant" quantize "$model" --calib "$data" -o "$scratch/$name.rq" "$@" >/dev/null
-  "$bin/requant" export "$scratch/$name.rq" --input "$data" -o "$scratch/$name.hpp"
+  "$bin/requant" export "$scratch/$name.rq" --input "$data" --cpu "${CPU:-portable}" -o "$scratch/$name.hpp"
   "$bin/test-generated-prepare" record "$scratch/$name.rq" "$data" "$scratch/$name.bin"
   names+=("$name")
 }
 
 # add_network NETWORK SCHEME ARITHMETIC
 add_network() {
-  add_model "$1_$2_${3//-/_}" "$scratch/$1.rq" "$scratch/$1.npy" --scheme "$2" --arithmetic "$3"
+  add_model "$1_$2_${3//-/_}${CPU:+_${CPU//-/_}}" "$scratch/$1.rq" "$scratch/$1.npy" --scheme "$2" --arithmetic "$3"
 }
 
 if (($# == 0)); then
@@ -39,6 +40,8 @@ if (($# == 0)); then
   add_network attention w16a16 exact
   add_network movement w8a8 onnx
   add_network stream w8a8 exact
+  add_network chains w8a8 exact
+  [[ ${targets[*]} != native ]] || CPU=x86-64 add_network chains w8a16 exact
   # What earlier releases wrote must still compile, and give the same bits.
   for fixture in "$root"/tests/generated/fixtures/*.inc; do
     names+=("$(basename "$fixture" .inc)")
@@ -66,10 +69,12 @@ read -ra flags <<<"${CXXFLAGS:-}"
 flags+=(-std=c++20 -O1 -fno-exceptions -fno-rtti -I"$root/include" -I"$root/tests" -Wall -Wextra -Wpedantic -Wshadow
   -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers -Wno-ignored-attributes -Werror)
 for target in "${targets[@]}"; do
+  link_flags=()
   case $target in
     native) compiler=("${CXX:-g++}" -march=native) emulator=() ;;
     aarch64) compiler=(aarch64-linux-gnu-g++ -static -idirafter /usr/include) emulator=(qemu-aarch64) ;;
     arm32) compiler=(arm-linux-gnueabihf-g++ -static -Wno-psabi) emulator=(qemu-arm) ;;
+    m4 | m55) use_board "$target" ;;
     *) echo "There is no target $target." >&2 && exit 2 ;;
   esac
   echo "== generated models on $target"
@@ -78,6 +83,6 @@ for target in "${targets[@]}"; do
     echo "The generated code uses the heap or exceptions." >&2
     exit 1
   fi
-  "${compiler[@]}" "$target.o" -o "$target"
+  "${compiler[@]}" "$target.o" "${link_flags[@]}" -o "$target"
   "${emulator[@]}" "./$target"
 done

@@ -47,8 +47,8 @@ struct patch_product {
   REQUANT_ALWAYS_INLINE static void tile(const term* patches, const Weight* first_row, const Weight* second_row, Sum* sums) noexcept {
     using partial_sum = typename Products::partial_sum;
     struct row_sums {
-      partial_sum first{0};
-      partial_sum second{0};
+      partial_sum first = partial_sum(0);
+      partial_sum second = partial_sum(0);
     };
     std::array<row_sums, Rows> partial;
     REQUANT_UNROLL(8)
