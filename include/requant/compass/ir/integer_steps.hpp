@@ -38,6 +38,14 @@ REQUANT_LAZY multiplier stored_multiplier(const layer& source, std::string_view 
   return scales.front();
 }
 
+/// The `count` multipliers of a layer that has one for each of its operands and results.
+REQUANT_LAZY std::vector<multiplier> listed_multipliers(const layer& source, std::size_t count,
+                                                        std::string_view prefix = "") {
+  std::vector<multiplier> scales = stored_multipliers(source, prefix);
+  require(scales.size() == count, "expected ", count, " multipliers but found ", scales.size());
+  return scales;
+}
+
 /// A bottom's codes q.
 REQUANT_LAZY value_id wide(const layer_import& in, std::size_t index) { return in.cast(in.raw(index), dtype::int64); }
 
@@ -87,12 +95,16 @@ REQUANT_LAZY value_id rescaled(const layer_import& in, value_id x, const std::ve
 }
 
 /// x / divisor for a positive divisor, ties to even: the floor in halves, and one more bit for any remainder.
-REQUANT_LAZY value_id divided(const layer_import& in, value_id x, std::int64_t divisor) {
+REQUANT_LAZY value_id divided_by(const layer_import& in, value_id x, value_id divisor) {
   const value_id twice = times(in, x, 2);
-  const value_id rest = in(ops::mod::name, {twice, in.integer(divisor)});
-  const value_id halves = in(ops::div::name, {in(ops::sub::name, {twice, rest}), in.integer(divisor)});
+  const value_id rest = in(ops::mod::name, {twice, divisor});
+  const value_id halves = in(ops::div::name, {in(ops::sub::name, {twice, rest}), divisor});
   return in(ops::rounding_shift::name,
             {in(ops::add::name, {times(in, halves, 2), in(ops::min::name, {rest, in.integer(1)})}), in.integer(2)});
+}
+
+REQUANT_LAZY value_id divided(const layer_import& in, value_id x, std::int64_t divisor) {
+  return divided_by(in, x, in.integer(divisor));
 }
 
 REQUANT_LAZY value_id entries_at(const layer_import& in, const shape& table, value_id index) {

@@ -31,12 +31,17 @@ REQUANT_LAZY std::vector<std::size_t> boxes_first() {
   return {list_part::boxes, list_part::scores, list_part::counts, list_part::labels, list_part::groups};
 }
 
-REQUANT_LAZY void import_filter_boxes(layer_import& in) {
+/// Filters the list whose parts are `operands`.
+REQUANT_LAZY std::vector<value_id> filtered_list(layer_import& in, const std::vector<value_id>& operands) {
   ops::filter_detections op;
   op.score_threshold = in.layer.real("score_threshold");
   op.min_size = in.layer.reals("min_size");
   const list_capacity capacity{in.layer.integer("maxnum"), extents_of(in.layer.top(2), 2)[1]};
-  set_tops(in, add_list(in, op, capacity, list_from_bottoms(in, boxes_first())), boxes_first());
+  return add_list(in, op, capacity, operands);
+}
+
+REQUANT_LAZY void import_filter_boxes(layer_import& in) {
+  set_tops(in, filtered_list(in, list_from_bottoms(in, boxes_first())), boxes_first());
 }
 
 REQUANT_LAZY void write_filter_boxes(node_export& out) {
@@ -158,7 +163,7 @@ REQUANT_LAZY void import_filter(layer_import& in) {
     selector = in(ops::logical_not::name, {in(ops::equal::name, {selector, in.real(0)})});
   for (std::size_t index = 0; index < last; ++index) {
     const auto outputs =
-        in.several(ops::compact::name, {in.bottom(index), selector}, {{"axis", in.layer.integer("axis")}}, 2);
+        in.several(ops::compact::name, {in.raw(index), selector}, {{"axis", in.layer.integer("axis")}}, 2);
     in.set_top(index, outputs[0]);
     in.set_top(last, outputs[1]);
   }

@@ -81,11 +81,14 @@ REQUANT_LAZY void import_fake_quant(layer_import& in) {
 
 // ---- Along one axis ----
 
+REQUANT_LAZY attribute_map cumulate_attributes(const layer& source) {
+  return {{"exclusive", std::int64_t{source.flag("exclusive")}}, {"reverse", std::int64_t{source.flag("reverse")}}};
+}
+
 REQUANT_LAZY void import_cumulate(layer_import& in) {
   const bool adds = in.layer.choice("method", {"SUM", "PROD"}) == "SUM";
-  in.finish(
-      adds ? ops::cum_sum::name : ops::cum_prod::name, {in.bottom(0), in.integer(in.layer.integer("axis"))},
-      {{"exclusive", std::int64_t{in.layer.flag("exclusive")}}, {"reverse", std::int64_t{in.layer.flag("reverse")}}});
+  in.finish(adds ? ops::cum_sum::name : ops::cum_prod::name, {in.bottom(0), in.integer(in.layer.integer("axis"))},
+            cumulate_attributes(in.layer));
 }
 
 REQUANT_LAZY void write_cumulate(node_export& out) {

@@ -86,8 +86,8 @@ REQUANT_LAZY shape inverse_root_table() {
   return table;
 }
 
-/// About 2^15 / sqrt(v). v is brought into [2^29, 2^31) by an odd or even shift, and the table is interpolated there.
-REQUANT_LAZY value_id inverse_root(const layer_import& in, value_id v) {
+/// About 2^31 / sqrt(v). v is brought into [2^29, 2^31) by an odd or even shift, and the table is interpolated there.
+REQUANT_LAZY value_id fine_inverse_root(const layer_import& in, value_id v) {
   v = in(ops::min::name, {v, in.integer(INT32_MAX)});
   const value_id length = in(ops::max::name, {in(ops::bit_length::name, {v}), in.integer(1)});
   const value_id raised = shifted_up(in, v, in(ops::sub::name, {in.integer(31), length}));
@@ -97,8 +97,12 @@ REQUANT_LAZY value_id inverse_root(const layer_import& in, value_id v) {
   const value_id entry = entries_at(in, inverse_root_table(), index);
   const value_id fall = in(ops::sub::name, {entry, entries_at(in, inverse_root_table(), plus(in, index, 1))});
   const value_id root = in(ops::sub::name, {times(in, entry, 1 << 16), times(in, in(ops::mul::name, {fall, past}), 2)});
-  const value_id halved = shifted_down(in, root, shifted_down(in, plus(in, length, -1), in.integer(1)));
-  return shifted_down(in, plus(in, halved, 1 << 15), in.integer(16));
+  return shifted_down(in, root, shifted_down(in, plus(in, length, -1), in.integer(1)));
+}
+
+/// About 2^15 / sqrt(v).
+REQUANT_LAZY value_id inverse_root(const layer_import& in, value_id v) {
+  return shifted_down(in, plus(in, fine_inverse_root(in, v), 1 << 15), in.integer(16));
 }
 
 struct normalised_codes {
@@ -108,7 +112,8 @@ struct normalised_codes {
 };
 
 /// `group` gives a shape for the bottom, and the axes over which it is normalised.
-REQUANT_LAZY normalised_codes normalise_codes(layer_import& in, const axis_set& group) {
+REQUANT_LAZY normalised_codes normalise_codes(layer_import& in, const axis_set& group,
+                                              std::string_view prefix = "norm_") {
   const layer& source = in.layer;
   require(group.count() > 0, "there is nothing to normalise");
   const value_id x = in.reshape(wide(in, 0), {in.integers(group.extents)});
@@ -116,7 +121,7 @@ REQUANT_LAZY normalised_codes normalise_codes(layer_import& in, const axis_set& 
   const value_id mean = divided(in, in(ops::reduce_sum::name, {x, axes}), group.count());
   const value_id deviation = in(ops::sub::name, {x, mean});
   const value_id squares = in(ops::reduce_sum_square::name, {deviation, axes});
-  const multiplier scale = stored_multiplier(source, "norm_");
+  const multiplier scale = stored_multiplier(source, prefix);
   value_id gain = no_value;
   value_id values = no_value;
   if (source.bottom(0).format.bits <= 8) {

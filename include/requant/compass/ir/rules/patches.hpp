@@ -32,18 +32,24 @@ REQUANT_LAZY void write_adaptive_pool(node_export& out) {
 }
 
 /// A seed of 0, with which Compass draws other bins at each run, is a seed like any other here.
-REQUANT_LAZY void import_fractional_pool(layer_import& in) {
-  const shape x = extents_of(in.layer.bottom(0), 4);
-  const shape y = extents_of(in.layer.top(), 4);
+REQUANT_LAZY ops::definition<ops::fractional_pool> fractional_pool_of(const layer& source) {
+  const shape y = extents_of(source.top(), 4);
   ops::definition<ops::fractional_pool> op;
-  op.mode = pooling_mode(in.layer);
+  op.mode = pooling_mode(source);
   op.output_height = y[1];
   op.output_width = y[2];
-  op.pseudo_random = in.layer.flag("pseudo");
-  op.overlapping = in.layer.flag("overlap");
-  op.seed = in.layer.integer("seed");
+  op.pseudo_random = source.flag("pseudo");
+  op.overlapping = source.flag("overlap");
+  op.seed = source.integer("seed");
+  return op;
+}
+
+REQUANT_LAZY void import_fractional_pool(layer_import& in) {
+  const shape x = extents_of(in.layer.bottom(0), 4);
+  const auto op = fractional_pool_of(in.layer);
   const value_id pooled = in.main(ops::fractional_pool::name, {real_bottom(in, 0)}, to_attributes(op));
-  set_tops(in, {pooled, in.integers(op.bounds(x[1], y[1])), in.integers(op.bounds(x[2], y[2]))}, {0, 1, 2});
+  set_tops(in, {pooled, in.integers(op.bounds(x[1], op.output_height)), in.integers(op.bounds(x[2], op.output_width))},
+           {0, 1, 2});
 }
 
 REQUANT_LAZY void write_fractional_pool(node_export& out) {

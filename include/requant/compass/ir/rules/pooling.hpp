@@ -45,18 +45,29 @@ REQUANT_LAZY tensor tap_positions(const layer_window& window, std::size_t axis, 
   return positions;
 }
 
-/// Folds each window of x, padded with zeros, with a Reduce operator.
-REQUANT_LAZY value_id reduce_windows(const layer_import& in, std::string_view op, value_id x,
-                                     const layer_window& window) {
+/// The taps of each window of x: [N, then the outputs and the taps of each axis, C]. Padding is `fill`, or zeros.
+REQUANT_LAZY value_id windows_of(const layer_import& in, value_id x, const layer_window& window,
+                                 value_id fill = no_value) {
   shape axes(window.rank());
   std::iota(axes.begin(), axes.end(), 1);
-  x = in(ops::pad::name, {x, in.integers(window.pads), no_value, in.integers(axes)});
+  x = in(ops::pad::name, {x, in.integers(window.pads), fill, in.integers(axes)});
   for (std::size_t i = window.rank(); i-- > 0;) {
     x = in(ops::gather::name, {x, in.constant(tap_positions(window, i, in.layer.top().extents[i + 1]))},
            {{"axis", axes[i]}});
-    axes[i] *= 2;
   }
-  return in.main(op, {x, in.integers(axes)}, {{"keepdims", 0}});
+  return x;
+}
+
+/// Folds the taps of `windows_of` with a Reduce operator.
+REQUANT_LAZY value_id reduce_taps(const layer_import& in, std::string_view op, value_id taps, std::size_t rank) {
+  shape axes(rank);
+  std::ranges::generate(axes, [axis = 0]() mutable { return axis += 2; });
+  return in.main(op, {taps, in.integers(axes)}, {{"keepdims", 0}});
+}
+
+REQUANT_LAZY value_id reduce_windows(const layer_import& in, std::string_view op, value_id x,
+                                     const layer_window& window) {
+  return reduce_taps(in, op, windows_of(in, x, window), window.rank());
 }
 
 REQUANT_LAZY std::string pooling_method(const layer& source) {
@@ -84,8 +95,8 @@ REQUANT_LAZY void import_pooling(layer_import& in) {
   in.set_top(0, reduce_windows(in, method == "L1" ? ops::reduce_l1::name : ops::reduce_l2::name, x, window));
 }
 
-/// For each window of an image, the multiplier that turns its sum into a mean. Compass derives it when it runs.
-REQUANT_LAZY std::vector<multiplier> mean_multipliers(const layer& source, const layer_window& window) {
+/// For each window of an image, how many of its taps count towards its mean.
+REQUANT_LAZY shape window_areas(const layer& source, const layer_window& window) {
   shape areas{1};
   for (std::size_t axis = 0; axis < window.rank(); ++axis) {
     const std::int64_t outputs = source.top().extents[axis + 1];
@@ -104,8 +115,13 @@ REQUANT_LAZY std::vector<multiplier> mean_multipliers(const layer& source, const
     }
     areas = std::move(wider);
   }
+  return areas;
+}
+
+/// The multiplier that turns each window's sum into a mean. Compass derives it when it runs.
+REQUANT_LAZY std::vector<multiplier> mean_multipliers(const layer& source, const layer_window& window) {
   std::vector<multiplier> scales;
-  for (const std::int64_t area : areas) {
+  for (const std::int64_t area : window_areas(source, window)) {
     const float ratio =
         source.top().scale / source.bottom(0).scale / static_cast<float>(std::max<std::int64_t>(area, 1));
     scales.push_back(compass_multiplier(ratio, 8));
@@ -118,7 +134,7 @@ REQUANT_LAZY void exact_pooling(layer_import& in) {
   const port& bottom = source.bottom(0);
   const std::string method = pooling_method(source);
   const layer_window window = pooling_window(source);
-  require(method == "MAX" || window.rank() < 3, "only MAX is supported in a quantized model");
+  require(method == "MAX" || window.rank() < 3, "'method' cannot be ", method, " in three dimensions");
   const bool keeps_codes = bottom.format.bits <= 16 && bottom.quantized() == source.top().quantized();
   if (method == "MAX" && bottom.format.bits > 16) return in.set_top(0, pooled(in, in.raw(0), window));
   if (method == "MAX" || (method == "AVG" && keeps_codes)) {
