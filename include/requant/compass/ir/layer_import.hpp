@@ -113,6 +113,9 @@ class layer_import : public node_builder {
 
   bool has_subgraphs() const noexcept { return has_subgraphs_; }
 
+  /// A builder of the same layer that adds its nodes to `body`.
+  REQUANT_LAZY layer_import within(graph& body) const { return {body, layer, {}, setting_}; }
+
   // Codes as plain integers, and back.
 
   /// Marks the output of the node that was added last as codes.

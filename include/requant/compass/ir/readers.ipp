@@ -14,9 +14,12 @@
 #include <requant/compass/ir/rules/functions.hpp>
 #include <requant/compass/ir/rules/gathering.hpp>
 #include <requant/compass/ir/rules/integer/attention.hpp>
+#include <requant/compass/ir/rules/integer/decoders.hpp>
 #include <requant/compass/ir/rules/integer/detections.hpp>
 #include <requant/compass/ir/rules/integer/formulas.hpp>
+#include <requant/compass/ir/rules/integer/keypoints.hpp>
 #include <requant/compass/ir/rules/integer/patches.hpp>
+#include <requant/compass/ir/rules/integer/regions.hpp>
 #include <requant/compass/ir/rules/integer/sampling.hpp>
 #include <requant/compass/ir/rules/integer/scatters.hpp>
 #include <requant/compass/ir/rules/integer/statistics.hpp>
@@ -58,7 +61,7 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"Bitwise",
        {import_bitwise, import_bitwise,
         each_of<ops::bitwise_and, ops::bitwise_not, ops::bitwise_or, ops::bitwise_xor>}},
-      {"BoundingBox", {import_bounding_box, nullptr, ops::decode_boxes::name}},
+      {"BoundingBox", {import_bounding_box, exact_bounding_box, ops::decode_boxes::name}},
       {"CacheUpdate", {import_cache_update, import_cache_update}},
       {"Cast", {import_cast, exact_cast, each_of<ops::cast, ops::identity, ops::requantize>}},
       {"ChannelShuffle", {import_channel_shuffle, import_channel_shuffle}},
@@ -81,11 +84,11 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"CTCGreedyDecoder", {import_ctc_greedy_decoder, import_ctc_greedy_decoder, ops::ctc_greedy_decoder::name}},
       {"Cumulate", {import_cumulate, exact_cumulate, each_of<ops::cum_sum, ops::cum_prod>}},
       {"DataStride", {import_data_stride, import_data_stride}},
-      {"DecodeBox", {import_decode_box, nullptr, ops::decode_detections::name}},
+      {"DecodeBox", {import_decode_box, exact_decode_box, ops::decode_detections::name}},
       {"DepthToSpace", {import_depth_to_space, import_depth_to_space, ops::depth_to_space::name}},
       {"DepthwiseConv", {import_convolution, import_convolution, ops::conv::name}},
       {"DeQuantize", {import_dequantize, exact_dequantize, ops::dequantize::name}},
-      {"DetectionOutput", {import_detection_output, nullptr, ops::decode_detections::name}},
+      {"DetectionOutput", {import_detection_output, exact_detection_output, ops::decode_detections::name}},
       {"Dilation", {import_morphology, exact_morphology, ops::dilation::name}},
       {"Div", {import_div, exact_div, ops::div::name}},
       {"DivMod", {import_div_mod, import_div_mod, ops::div_mod::name}},
@@ -102,7 +105,7 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"GatherElements", {import_gather_elements, import_gather_elements, ops::gather_elements::name}},
       {"GatherND", {import_gather_nd, import_gather_nd, ops::gather_nd::name}},
       {"Gemm", {import_gemm}},
-      {"GenerateProposals", {import_generate_proposals, nullptr, ops::generate_proposals::name}},
+      {"GenerateProposals", {import_generate_proposals, exact_generate_proposals, ops::generate_proposals::name}},
       {"GetValidCount", {import_get_valid_count, nullptr, ops::get_valid_count::name}},
       {"GlobalPool", {import_pooling, exact_pooling, each_of<ops::global_average_pool, ops::global_max_pool>}},
       {"GridSample", {import_grid_sample, exact_grid_sample, ops::grid_sample::name}},
@@ -110,7 +113,7 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"GRUv1", {import_gru}},
       {"GRUv3", {import_gru}},
       {"Hardmax", {import_hardmax, import_hardmax, ops::hardmax::name}},
-      {"HeatmapMaxKeypoint", {import_heatmap, nullptr, ops::heatmap_max_keypoint::name}},
+      {"HeatmapMaxKeypoint", {import_heatmap, exact_heatmap, ops::heatmap_max_keypoint::name}},
       {"If", {import_if, import_if, ops::branch::name}},
       {"InstanceNorm", {import_group_norm, exact_group_norm}},
       {"Interp", {import_resize, exact_resize}},
@@ -134,10 +137,10 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"Mod", {import_mod, exact_mod, ops::mod::name}},
       {"Moments", {import_moments, exact_moments}},
       {"Mul", {import_elementwise, exact_elementwise, ops::mul::name}},
-      {"MultiboxTransformLoc", {import_multibox, nullptr, ops::multibox_transform_loc::name}},
+      {"MultiboxTransformLoc", {import_multibox, exact_multibox, ops::multibox_transform_loc::name}},
       {"MVN", {import_layer_norm, exact_mvn}},
       {"Negative", {import_sign_function, exact_sign_function, ops::neg::name}},
-      {"NMS", {import_nms, nullptr, ops::suppress_detections::name}},
+      {"NMS", {import_nms, exact_nms, ops::suppress_detections::name}},
       {"NonZero", {import_non_zero, import_non_zero, ops::non_zero::name}},
       {"NoOp", {import_dummy, import_dummy}},
       {"Normalization", {import_lp_normalization, exact_lp_normalization}},
@@ -152,15 +155,15 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"PostNMS2", {import_post_nms2}},
       {"Pow", {import_pow, exact_pow, ops::pow::name}},
       {"PRELU", {import_activation, exact_activation, ops::prelu::name}},
-      {"Proposal", {import_proposal}},
-      {"PyramidROIAlign", {import_pyramid, nullptr, ops::pyramid_roi_align::name}},
+      {"Proposal", {import_proposal, exact_proposal}},
+      {"PyramidROIAlign", {import_pyramid, exact_pyramid, ops::pyramid_roi_align::name}},
       {"Quantize", {import_quantize, import_quantize, ops::quantize::name}},
       {"QueryRebatch", {import_query_rebatch, import_query_rebatch}},
       {"Reduce",
        {import_reduce, exact_reduce,
         each_of<ops::reduce_l1, ops::reduce_l2, ops::reduce_max, ops::reduce_mean, ops::reduce_min, ops::reduce_prod,
                 ops::reduce_sum, ops::reduce_sum_square>}},
-      {"Region", {import_region, nullptr, ops::yolo_region::name}},
+      {"Region", {import_region, exact_region, ops::yolo_region::name}},
       {"RegionFuse", {import_region_fuse, exact_region_fuse, ops::merge_detections::name}},
       {"RELU", {import_activation, exact_activation, ops::relu::name}},
       {"RELU6", {import_activation, exact_activation}},
@@ -171,7 +174,7 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"RgbToYuv", {import_rgb_to_yuv}},
       {"RMSNorm", {import_rms_norm, exact_rms_norm, ops::rms_normalization::name}},
       {"RNN", {import_rnn}},
-      {"RoiAlign", {import_roi_align, nullptr, ops::roi_align::name}},
+      {"RoiAlign", {import_roi_align, exact_roi_align, ops::roi_align::name}},
       {"ROIPooling", {import_roi_pooling, nullptr, ops::sample_regions::name}},
       {"RotaryEmbedding", {import_rotary_embedding, exact_rotary_embedding}},
       {"ScatterElements", {import_scatter, exact_scatter_elements, ops::scatter_elements::name}},

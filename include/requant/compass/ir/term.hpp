@@ -62,6 +62,15 @@ class term {
   /// The layer's table `key` at this position, an unsigned number of `bits` bits.
   REQUANT_LAZY term through(std::string_view key, int bits) const { return with(looked_up(*in_, key, id_, bits)); }
 
+  /// 1 where this is greater than `b`, or equal to it, and elsewhere 0.
+  term exceeds(const auto& b) const { return with(operand(b)).if_below(*this, 1, 0); }
+  term equals(const auto& b) const { return if_equal(b, 1, 0); }
+
+  /// `chosen` where this is other than 0.
+  term picks(const auto& chosen, const auto& otherwise) const { return if_equal(0, otherwise, chosen); }
+
+  REQUANT_LAZY shape extents() const { return in_->settled(id_).extents.value(); }
+
   // Shapes. Reductions keep their axes.
 
   REQUANT_LAZY term shaped(const shape& extents) const { return with(in_shape(*in_, id_, extents)); }
@@ -92,11 +101,33 @@ REQUANT_LAZY term constant_term(layer_import& in, const shape& extents, const sh
   return {in, in.constant(tensor(extents, numbers))};
 }
 
+/// 0, 1, 2 ... in the shape `extents`.
+REQUANT_LAZY term numbered_term(layer_import& in, const shape& extents) {
+  require_table(extents);
+  return term(in, counting(in, 0, static_cast<std::int64_t>(element_count(extents)))).shaped(extents);
+}
+
+/// The layer's constant `key`.
+REQUANT_LAZY term stored_term(layer_import& in, std::string_view key) {
+  return {in, in.cast(in.stored(key), dtype::int64)};
+}
+
+/// An attribute that is a shift, and one that is a code, a size or a factor.
+REQUANT_LAZY std::int64_t shift_in(const layer& source, std::string_view key) {
+  return integer_within(source, key, {0, 40});
+}
+REQUANT_LAZY std::int64_t number_in(const layer& source, std::string_view key) {
+  return saturate<qint<32>>(round_half_even(source.parsed(key, to_real<>)));
+}
+
 /// A bottom's codes in the table `key`, whose first entry is for the lowest code of the type.
 REQUANT_LAZY term bottom_through(layer_import& in, std::size_t index, std::string_view key) {
   const element_format& format = in.layer.bottom(index).format;
   return (codes_of(in, index) - format.codes().min).through(key, format.bits);
 }
+
+/// a / b without the fraction, and 0 where b is.
+REQUANT_LAZY term quotient_or_zero(const term& a, const term& b) { return b.if_equal(0, 0, a / b.if_equal(0, 1, b)); }
 
 /// Sets top 0 from steps that the layer's one multiplier brings to its scale.
 REQUANT_LAZY void set_rescaled_top(layer_import& in, const term& steps) {

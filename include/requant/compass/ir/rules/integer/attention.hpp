@@ -43,15 +43,13 @@ REQUANT_LAZY void exact_attention(layer_import& in) {
   };
   // Each stage has a constant of factors, and a multiplier that is written as real numbers.
   const auto stage = [&](const term& x, std::string_view name, std::int64_t more_shift = 0) {
-    const term factors(in, in.cast(in.stored(text(name, "_dqd")), dtype::int64));
-    const auto whole = [&](std::string_view key) {
-      return saturate<qint<18>>(round_half_even(source.real(text(name, key))));
-    };
-    return (x * factors * whole("_scale_value")).rounded_by(whole("_shift_value") + more_shift);
+    const term factors = stored_term(in, text(name, "_dqd"));
+    return (x * factors * number_in(source, text(name, "_scale_value")))
+        .rounded_by(number_in(source, text(name, "_shift_value")) + more_shift);
   };
 
   const term keys = operand(1, "trans_k");
-  const std::int64_t length = in.settled(keys).extents.value().back();
+  const std::int64_t length = keys.extents().back();
   require(length > 0, "there are no keys");
   const term smooth = stage(keys - keys.sum({3}).nearest_quotient(length), "smoothed_k")
                           .within(code_range::of_width(source.bottom(1).format.bits, true));

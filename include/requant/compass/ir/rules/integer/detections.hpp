@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include <requant/compass/ir/rules/detections.hpp>
+#include <requant/compass/ir/rules/integer/selection.hpp>
 #include <requant/compass/ir/term.hpp>
 
 namespace requant::detail::compass {
@@ -57,6 +59,54 @@ REQUANT_LAZY void exact_region_fuse(layer_import& in) {
   const std::vector<quantization> kinds = kinds_in(in, operands);
   set_list_tops(in, add_list(in, ops::merge_detections{}, declared_capacity(in.layer, 1, 2), operands), kinds,
                 scores_first());
+}
+
+/// Each score is multiplied by what two tables give for the share of the joint area.
+REQUANT_LAZY suppression gaussian_suppression(const layer& source) {
+  const auto bits = static_cast<int>(integer_within(source, "soft_nms_sigma_in_shift", {1, 16}));
+  return [bits](layer_import& in, const box_overlap& areas, const term& scores) {
+    const std::int64_t whole = (1 << bits) - 1;
+    const term share = areas.joint.picks(areas.shared * whole / areas.joint.at_least(1), 0).within({0, whole});
+    const term lowered =
+        (scores * share.through("gaussian_scale_lut", bits)) >> share.through("gaussian_shift_lut", bits);
+    return std::pair(lowered, lowered.exceeds(number_in(in.layer, "score_threshold")));
+  };
+}
+
+/// The indices that it gives count from the start of their class.
+REQUANT_LAZY void exact_nms(layer_import& in) {
+  const layer& source = in.layer;
+  const shape given = extents_of(source.bottom(0), 3);
+  require(source.bottom(3).format.bits <= 16, "its scores have more than 16 bits");
+  const list_capacity capacity = declared_capacity(source, 0, 1);
+  const term counts = codes_of(in, 1).shaped({given[0], 1, -1});
+  const term is_past =
+      counts.apply(ops::cum_sum::name, {in.integer(2)}).if_below(numbered_term(in, {given[1], 1}) + 1, 1, 0);
+  const term classes = is_past.sum({2}).shaped({given[0], given[1]});
+  const term indices = numbered_term(in, {given[1]}) - (is_past * counts).sum({2}).shaped({given[0], given[1]});
+  const term scores = codes_of(in, 3).shaped({given[0], given[1]});
+  const term groups = codes_of(in, 2).shaped({given[0], 1}).at_most(counts.extents()[2]);
+  const std::int64_t least = source.has("score_threshold") ? number_in(source, "score_threshold") : INT32_MIN;
+  const suppression_problem problem{.boxes = steps_of(in, 0),
+                                    .scores = scores,
+                                    .alive = groups.exceeds(classes) * scores.exceeds(least),
+                                    .classes = classes,
+                                    .area_shift = shift_in(source, "areas_shift"),
+                                    .most_of_class = source.integer("max_output_size", capacity.max_boxes),
+                                    .places = capacity.max_boxes};
+  const bool is_hard = source.choice("method", {"HARD", "GAUSSIAN"}, "HARD") == "HARD";
+  const auto [kept, kept_scores] =
+      suppressed(in, problem,
+                 is_hard ? hard_suppression(number_in(source, "iou_threshold"), shift_in(source, "iou_thresh_shift"))
+                         : gaussian_suppression(source));
+
+  const multiplier scale = stored_multiplier(source);
+  const term kept_classes = kept.taken(in, classes, -1).shaped({given[0], 1, -1});
+  set_tops(in,
+           {(kept.taken(in, problem.boxes) * scale.mantissa) >> scale.shift,
+            kept_classes.equals(numbered_term(in, {capacity.max_classes, 1})).sum({2}), kept_scores,
+            kept.taken(in, indices)},
+           {0, 1, 2, 3});
 }
 
 REQUANT_LAZY void exact_post_nms1(layer_import& in) {

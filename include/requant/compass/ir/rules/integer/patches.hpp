@@ -127,7 +127,7 @@ REQUANT_LAZY void exact_morphology(layer_import& in) {
 /// Adds each column of `rows` to the column of `width` that `targets` names. Those with the target `width` are dropped.
 REQUANT_LAZY term summed_columns(layer_import& in, const term& rows, const shape& targets, std::int64_t width) {
   const term columns = rows.shaped({-1, std::ssize(targets)}).permuted({1, 0});
-  const std::int64_t height = in.settled(columns).extents.value().back();
+  const std::int64_t height = columns.extents().back();
   const term sums(in, summed_by_segment(in, columns, in.integers(targets), {width + 1, height}));
   return sums.gathered(counting(in, 0, width)).permuted({1, 0}).shaped(in.layer.top().extents);
 }

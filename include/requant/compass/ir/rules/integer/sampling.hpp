@@ -17,6 +17,7 @@ class pixel_reader {
   REQUANT_LAZY pixel_reader(layer_import& in, std::size_t index)
       : extents_(extents_of(in.layer.bottom(index), 4)), pixels_(codes_of(in, index).shaped({-1, extents_[3]})) {}
 
+  std::int64_t images() const noexcept { return extents_[0]; }
   std::int64_t height() const noexcept { return extents_[1]; }
   std::int64_t width() const noexcept { return extents_[2]; }
 
@@ -24,6 +25,11 @@ class pixel_reader {
   REQUANT_LAZY term operator()(const term& image, const term& row, const term& column) const {
     return pixels_.gathered((image * height() + row.within({0, height() - 1})) * width() +
                             column.within({0, width() - 1}));
+  }
+
+  /// The same for a pixel's number within its image.
+  REQUANT_LAZY term operator()(const term& image, const term& pixel) const {
+    return pixels_.gathered(image * (height() * width()) + pixel);
   }
 
  private:
@@ -56,7 +62,7 @@ REQUANT_LAZY void exact_grid_sample(layer_import& in) {
   require(in.layer.bottom(1).format.bits == 8, "only a grid of 8 bits is supported");
   const pixel_reader pixels(in, 0);
   const shape grid = extents_of(in.layer.bottom(1), 4);
-  const term images = term(in, counting(in, 0, grid[0])).shaped({-1, 1, 1});
+  const term images = numbered_term(in, {grid[0], 1, 1});
   const term positions = codes_of(in, 1) - INT8_MIN;
   const auto place_along = [&](const char* axis, std::int64_t index) {
     const term position = positions.gathered(in.integer(index), 3);
@@ -109,7 +115,7 @@ REQUANT_LAZY void exact_crop_and_resize(layer_import& in) {
       sampling_mode(in.layer) == "nearest" ? read(nearest(y), nearest(x)) : interpolated(in, row, column, read);
   const term margin =
       y.at_most(x).at_most(row.pixel * -1 + (pixels.height() - 1)).at_most(column.pixel * -1 + (pixels.width() - 1));
-  in.set_top(0, for_channels(in, margin).if_below(0, round_half_even(in.layer.real("extrapolation_value")), sampled));
+  in.set_top(0, for_channels(in, margin).if_below(0, number_in(in.layer, "extrapolation_value"), sampled));
 }
 
 /// `spatial` has 16 fraction bits, and corners round half up.

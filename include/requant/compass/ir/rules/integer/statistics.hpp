@@ -36,9 +36,6 @@ REQUANT_LAZY term over_root(layer_import& in, const term& x, const term& squares
   return (narrow * (root >> dropped).at_most(INT16_MAX)).rounded_by(excess - dropped + (scale.shift + 31 - early));
 }
 
-/// a / b without the fraction, and 0 where b is.
-REQUANT_LAZY term quotient_or_zero(const term& a, const term& b) { return b.if_equal(0, 0, a / b.if_equal(0, 1, b)); }
-
 REQUANT_LAZY void exact_lp_normalization(layer_import& in) {
   const shape axes = axis_set(in.layer.bottom(0).extents, in.layer.integers("axis")).axes;
   const multiplier scale = stored_multiplier(in.layer);
