@@ -4,6 +4,7 @@
 # an inline function, which may hold instructions that the CPU lacks.
 include_guard(GLOBAL)
 include(CheckCXXCompilerFlag)
+include(CheckCXXSymbolExists)
 
 set(REQUANT_ISAS "" CACHE STRING "The compiled library's instruction sets, such as avx2;sse2. Empty: all. Always: scalar")
 
@@ -19,23 +20,30 @@ endfunction()
 
 # Sets `sets` to those that are to be built, fastest first, and `flags_of_<set>` for each that needs any.
 macro(requant_choose_sets)
-  # kernels/cpu.cpp asks the CPU for all that these flags allow.
+  # kernels/cpu.cpp asks the CPU for all that these flags allow. The loops that the compiler vectorises by itself are
+  # often short, so those keep to 256 bits.
   set(flags_of_avx2 -march=x86-64-v3)
   set(flags_of_avx_vnni -march=x86-64-v3 -mavxvnni)
+  set(flags_of_avx512_bw -march=x86-64-v4 -mprefer-vector-width=256)
   set(flags_of_avx512_vnni -march=x86-64-v4 -mavx512vnni -mprefer-vector-width=256)
   set(flags_of_neon_dot -march=armv8.2-a+dotprod)
+  set(flags_of_neon_i8mm -march=armv8.2-a+dotprod+i8mm)
 
   set(family "")
   list(LENGTH CMAKE_OSX_ARCHITECTURES apple_families)
-  if(CMAKE_SIZEOF_VOID_P EQUAL 8 AND apple_families LESS 2)
+  # An engine refuses a whole module for one instruction that it lacks, so there the program's own flags decide.
+  check_cxx_symbol_exists(__wasm_simd128__ "" requant_has_wasm_simd)
+  if(requant_has_wasm_simd)
+    set(family wasm_simd)
+  elseif(CMAKE_SIZEOF_VOID_P EQUAL 8 AND apple_families LESS 2)
     set(processor ${CMAKE_SYSTEM_PROCESSOR})
     if(APPLE AND CMAKE_OSX_ARCHITECTURES)
       set(processor ${CMAKE_OSX_ARCHITECTURES})
     endif()
     if(processor MATCHES "^(x86_64|amd64|AMD64)$")
-      set(family avx512_vnni avx_vnni avx2 sse2)
+      set(family avx512_vnni avx_vnni avx512_bw avx2 sse2)
     elseif(processor MATCHES "^(aarch64|arm64)$")
-      set(family neon_dot neon)
+      set(family neon_i8mm neon_dot neon)
     endif()
   endif()
 

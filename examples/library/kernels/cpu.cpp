@@ -38,6 +38,7 @@ unsigned saved_registers() noexcept {
 struct x86_features {
   bool avx2 = false;
   bool avx_vnni = false;
+  bool avx512_bw = false;
   bool avx512_vnni = false;
 
   x86_features() noexcept {
@@ -54,20 +55,24 @@ struct x86_features {
     avx2 = has_all(saved, avx_registers) && has_all(extended.ebx, bit_AVX2 | bit_BMI | bit_BMI2) &&
            has_all(cpuid_leaf(0x8000'0001).ecx, bit_LZCNT);
     avx_vnni = avx2 && extended.eax >= 1 && has_all(cpuid_leaf(7, 1).eax, avx_vnni_bit);
-    avx512_vnni = avx2 && has_all(saved, avx512_registers) && has_all(extended.ebx, level_4) &&
-                  has_all(extended.ecx, bit_AVX512VNNI);
+    avx512_bw = avx2 && has_all(saved, avx512_registers) && has_all(extended.ebx, level_4);
+    avx512_vnni = avx512_bw && has_all(extended.ecx, bit_AVX512VNNI);
   }
 };
 
 bool has_extension(isa set) noexcept {
   static const x86_features cpu;
   return (set == isa::avx2 && cpu.avx2) || (set == isa::avx_vnni && cpu.avx_vnni) ||
-         (set == isa::avx512_vnni && cpu.avx512_vnni);
+         (set == isa::avx512_bw && cpu.avx512_bw) || (set == isa::avx512_vnni && cpu.avx512_vnni);
 }
 
 #elif defined(__aarch64__) && defined(__linux__)
 
-bool has_extension(isa set) noexcept { return set == isa::neon_dot && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool has_extension(isa set) noexcept {
+  constexpr unsigned long i8mm_bit = 1UL << 13;  // older C libraries have no name for it
+  const bool has_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return has_dot && (set == isa::neon_dot || (set == isa::neon_i8mm && (getauxval(AT_HWCAP2) & i8mm_bit) != 0));
+}
 
 #else
 
@@ -78,7 +83,7 @@ bool has_extension(isa) noexcept { return false; }
 }  // namespace
 
 bool cpu_can_run(isa set) noexcept {
-  return set == isa::scalar || set == isa::sse2 || set == isa::neon || has_extension(set);
+  return set == isa::scalar || set == isa::sse2 || set == isa::neon || set == isa::wasm_simd || has_extension(set);
 }
 
 }  // namespace requant::detail

@@ -13,27 +13,33 @@
 namespace requant::detail {
 namespace {
 
-constexpr std::size_t length = 96;
+// A whole tile of the widest set.
+constexpr std::size_t rows = 6;
+constexpr std::size_t depth = 16;
+constexpr std::size_t columns = 64;
+
+constexpr std::size_t length = rows * columns;
 constexpr std::size_t cache_line = 64;
 
 using answer = std::array<std::byte, length>;
 
-/// Every byte once, in a scattered order.
+/// Every byte, in scattered orders.
 constexpr auto codes = [] {
-  std::array<std::byte, 256> all{};
+  std::array<std::byte, depth * columns> all{};
   for (std::size_t i = 0; i < all.size(); ++i) {
-    all[i] = static_cast<std::byte>(i * 167 + 255);
+    all[i] = static_cast<std::byte>(i * 167 + i / 256 + 255);
   }
   return all;
 }();
 
 constexpr encoding bytes{{0.05F, 120}, quint<8>::codes};
 
-/// Six rows by 16 columns, a whole tile. `input` is 8 or 16 bits wide.
+/// `input` is 8 or 16 bits wide.
 answer matrix_product(const dense_kernels& section, dense::input_format input, double scale) {
   alignas(std::int16_t) const std::array x = codes;
-  const dense::layer layer{
-      .shape = convolution_shape::matrix_product(6, 16, 16), .input = input, .weights = {codes.data(), dtype::int8}};
+  const dense::layer layer{.shape = convolution_shape::matrix_product(rows, depth, columns),
+                           .input = input,
+                           .weights = {codes.data(), dtype::int8}};
   const dense_kernel kernel = section.choose(layer, dense::layer_bounds::of(layer), {1, {128, quint<8>::codes}});
   std::vector<std::byte> packed(kernel.packed_bytes);
   std::vector<std::byte> scratch(kernel.scratch_bytes + cache_line);
@@ -56,7 +62,7 @@ answer sum(const binary_kernels& section) {
 
 answer looked_up(const lookup_kernels& section) {
   answer y{};
-  section.direct({dtype::uint8, codes.data()}, {codes.data(), codes.size(), 0}, {dtype::uint8, y.data()}, length);
+  section.direct({dtype::uint8, codes.data()}, {codes.data(), 256, 0}, {dtype::uint8, y.data()}, length);
   return y;
 }
 

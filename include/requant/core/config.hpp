@@ -51,11 +51,19 @@
 #endif
 
 // The vector code that the compiler's flags allow, where no one macro says so on every compiler.
-#if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#if defined(__wasm_simd128__)
+#define REQUANT_WASM_SIMD
+#elif defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define REQUANT_X86
+#endif
+#if defined(REQUANT_X86) && defined(__AVX2__)
+#define REQUANT_AVX2
 #endif
 #if defined(__AVXVNNI__) && defined(__AVX2__)
 #define REQUANT_AVX_VNNI
+#endif
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define REQUANT_AVX512
 #endif
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)
 #define REQUANT_AVX512_VNNI
@@ -66,11 +74,20 @@
 #if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
 #define REQUANT_NEON_DOT
 #endif
+#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)
+#define REQUANT_NEON_I8MM
+#endif
 
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
 /// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
-#if defined(REQUANT_AVX512_VNNI)
+#if defined(REQUANT_WASM_SIMD)
+#define REQUANT_TARGET for_wasm_simd
+#elif defined(REQUANT_AVX512) && defined(REQUANT_AVX512_VNNI)
 #define REQUANT_TARGET for_avx512_vnni
+#elif defined(REQUANT_AVX512)
+#define REQUANT_TARGET for_avx512_bw
+#elif defined(REQUANT_AVX512_VNNI)
+#define REQUANT_TARGET for_avx512_vl_vnni
 #elif defined(__AVX512F__)
 #define REQUANT_TARGET for_avx512
 #elif defined(REQUANT_AVX_VNNI)
@@ -87,6 +104,8 @@
 #define REQUANT_TARGET for_ssse3
 #elif defined(REQUANT_X86)
 #define REQUANT_TARGET for_sse2
+#elif defined(REQUANT_NEON_I8MM)
+#define REQUANT_TARGET for_neon_i8mm
 #elif defined(REQUANT_NEON_DOT)
 #define REQUANT_TARGET for_neon_dot
 #elif defined(REQUANT_NEON)

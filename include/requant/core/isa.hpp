@@ -14,15 +14,19 @@ enum class isa : std::uint8_t {
   sse2,
   avx2,
   avx_vnni,
+  avx512_bw,
   avx512_vnni,
   neon,
   neon_dot,
+  neon_i8mm,
+  wasm_simd,
 };
 
 namespace detail {
 
 inline constexpr auto isa_names =
-    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot"});
+    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-bw", "avx512-vnni", "neon",
+                                     "neon-dot", "neon-i8mm", "wasm-simd"});
 
 }  // namespace detail
 

@@ -42,6 +42,12 @@ class float_depthwise {
       for (; channel + lanes <= channels(); channel += lanes) {
         convolve<Arch, 1>(cursor, x + channel, packed + channel, out + channel);
       }
+      if constexpr (has_narrower<Arch>) {
+        if (channel + lanes / 2 <= channels()) {
+          convolve<typename Arch::narrower, 1>(cursor, x + channel, packed + channel, out + channel);
+          channel += lanes / 2;
+        }
+      }
       for (; channel < channels(); ++channel) {
         convolve<scalar, 1>(cursor, x + channel, packed + channel, out + channel);
       }

@@ -45,7 +45,7 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
   const byte_table<256, Arch> high(high_bytes.data());
   std::size_t done = 0;
   for (; done + bytes::size <= x.size(); done += bytes::size) {
-    const bytes index = swap_join_order(bytes::load_unaligned(&x[done]) ^ bytes(flip));
+    const bytes index = to_join_order(bytes::load_unaligned(&x[done]) ^ bytes(flip));
     const word_pair<Arch> words = join_bytes(low(index), high(index));
     reinterpret<std::uint16_t>(words[0]).store_unaligned(y + done);
     reinterpret<std::uint16_t>(words[1]).store_unaligned(y + done + bytes::size / 2);
@@ -118,7 +118,7 @@ void lookup(std::span<const storage_t<In>> x, direct_view<storage_t<Out>> table,
       }
       entries = extended.data();
     }
-    if constexpr (detail::has_byte_table<Arch>) {
+    if constexpr (detail::has_byte_table<Arch, 256>) {
       using raw = std::make_unsigned_t<storage_t<Out>>;
       done = detail::lookup_bytes<Arch>({reinterpret_cast<const std::uint8_t*>(x.data()), x.size()}, -lowest,
                                         reinterpret_cast<const raw*>(entries), reinterpret_cast<raw*>(y.data()));

@@ -181,8 +181,9 @@ class byte_softmax_vectors {
             HasMask ? rows_.mask_of<std::uint8_t>(index) : nullptr};
   }
 
-  /// Bytes packed from 16-bit scores are in join order. This takes other bytes to that order, and those back.
-  static bytes reordered(bytes lanes) noexcept { return sizeof(Code) == 2 ? swap_join_order(lanes) : lanes; }
+  /// Bytes packed from 16-bit scores are in join order. These take other bytes to that order, and those back.
+  static bytes reordered(bytes lanes) noexcept { return sizeof(Code) == 2 ? to_join_order(lanes) : lanes; }
+  static bytes in_order(bytes lanes) noexcept { return sizeof(Code) == 2 ? from_join_order(lanes) : lanes; }
 
   static word_pair<Arch> product(const word_pair<Arch>& a, const word_pair<Arch>& b) noexcept {
     return {multiply_q15(a[0], b[0]), multiply_q15(a[1], b[1])};
@@ -258,7 +259,7 @@ class byte_softmax_vectors {
     const bytes base(static_cast<std::uint8_t>(factor.base ^ constants_.output_flip));
     const auto store_next = [&](std::size_t i) {
       const bytes packed = pack_bytes(word_pair<Arch>{scaled((*exponentials)[0]), scaled((*exponentials)[1])});
-      (xsimd::min(reordered(packed), headroom) + base).store_unaligned(y + i);
+      (xsimd::min(in_order(packed), headroom) + base).store_unaligned(y + i);
       ++exponentials;
     };
     for (std::size_t i = 0; i < length_ - width; i += width) {
@@ -282,7 +283,11 @@ REQUANT_FLATTEN void byte_softmax(const byte_softmax_constants& constants, const
                                   : byte_softmax_vectors<Code, true, Arch>(constants, rows).run();
     }
   }
-  byte_softmax_scalar<Code>(constants, rows);
+  if constexpr (has_narrower<Arch>) {
+    byte_softmax<Code, typename Arch::narrower>(constants, rows);
+  } else {
+    byte_softmax_scalar<Code>(constants, rows);
+  }
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET

@@ -9,8 +9,12 @@
 #include <requant/core/isa.hpp>
 #include <requant/simd/arm/neon.hpp>
 #include <requant/simd/arm/neon_dot.hpp>
+#include <requant/simd/arm/neon_i8mm.hpp>
 #include <requant/simd/vector_set.hpp>
+#include <requant/simd/wasm/simd128.hpp>
 #include <requant/simd/x86/avx2.hpp>
+#include <requant/simd/x86/avx512.hpp>
+#include <requant/simd/x86/avx512_vnni.hpp>
 #include <requant/simd/x86/sse2.hpp>
 #include <requant/simd/x86/vnni.hpp>
 
@@ -30,6 +34,10 @@ template <class Arch>
 concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch>;
 
 namespace detail::inline REQUANT_TARGET {
+
+/// Whether a set names a `narrower` one, with half its width, for what is too short to fill its own registers.
+template <class Arch>
+concept has_narrower = requires { typename Arch::narrower; };
 
 template <class First, class... Rest>
 struct arch_list {
@@ -53,17 +61,26 @@ using compiled_archs = arch_list<
 #ifdef REQUANT_AVX_VNNI
     avx_vnni,
 #endif
-#ifdef __AVX2__
+#ifdef REQUANT_AVX512
+    avx512_bw,
+#endif
+#ifdef REQUANT_AVX2
     avx2,
 #endif
 #ifdef REQUANT_X86
     sse2,
+#endif
+#ifdef REQUANT_NEON_I8MM
+    neon_i8mm,
 #endif
 #ifdef REQUANT_NEON_DOT
     neon_dot,
 #endif
 #ifdef REQUANT_NEON
     neon,
+#endif
+#ifdef REQUANT_WASM_SIMD
+    wasm_simd,
 #endif
     scalar>;
 

@@ -9,6 +9,7 @@
 
 #include <requant/core/config.hpp>
 #include <requant/simd/no_vectors.hpp>
+#include <requant/simd/wasm/batch.hpp>
 
 #if defined(REQUANT_X86) || defined(REQUANT_NEON)
 // g++ 12 warns of its own AVX-512 intrinsics wherever they are inlined, as they are in Eigen (GCC bug 105593).

@@ -16,6 +16,13 @@ REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
   return offset;
 }
 
+/// On AArch64, g++ moves all of a loop's loads to its start, and spills sums to make room. It moves none past this.
+REQUANT_ALWAYS_INLINE void hold_back_loads() noexcept {
+#if defined(__aarch64__) && defined(__GNUC__) && !defined(__clang__)
+  asm volatile("");
+#endif
+}
+
 /// Starts loading a cache line. The address need not be valid.
 REQUANT_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #ifdef __GNUC__

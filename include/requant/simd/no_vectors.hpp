@@ -6,7 +6,7 @@
 
 #include <requant/core/config.hpp>
 
-#if !defined(REQUANT_X86) && !defined(REQUANT_NEON)
+#if !defined(REQUANT_X86) && !defined(REQUANT_NEON) && !defined(REQUANT_WASM_SIMD)
 
 namespace requant::xsimd {
 

@@ -15,7 +15,8 @@
 // A set with a `register_table` also has:
 //   join_bytes(low, high):           two batches of low + 256 * high, in "join order", whichever is cheapest.
 //   pack_bytes(words):               the inverse of join_bytes(bytes, 0), saturating to [0, 255].
-//   swap_join_order(bytes):          bytes that join into their own order; also repairs what was packed in order.
+//   to_join_order(bytes):            bytes that join into their own order. Only if that differs from join order.
+//   from_join_order(bytes):          its inverse, which repairs what was packed from words in order.
 //   multiply_q15(a, b):              on int16 lanes.
 #pragma once
 
@@ -32,8 +33,18 @@ namespace requant::detail::inline REQUANT_TARGET {
 template <std::size_t Size, class Arch>
 using byte_table = register_table<Size, typename Arch::registers>;
 
-template <class Arch>
-concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
+template <class Arch, std::size_t Size = 16>
+concept has_byte_table = requires { sizeof(byte_table<Size, Arch>); };
+
+template <class Registers>
+REQUANT_ALWAYS_INLINE auto to_join_order(xsimd::batch<std::uint8_t, Registers> bytes) noexcept {
+  return bytes;
+}
+
+template <class Registers>
+REQUANT_ALWAYS_INLINE auto from_join_order(xsimd::batch<std::uint8_t, Registers> bytes) noexcept {
+  return bytes;
+}
 
 /// Lets a kernel read sums as it reads codes.
 template <class Arch>

@@ -6,6 +6,11 @@
 //   dot_quads(a, b):       the four `quad_byte` * int8 products of each word, summed to int32.
 // Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So a set whose instruction also adds
 // returns a `fusible_product` from those. The other primitives are listed in `primitives.hpp`.
+//
+// A set that `multiplies_by_element` needs no broadcast in a tile. Its multiply-adds also take what these return:
+//   load_element<T>(p):    the word at p, as their first operand.
+//   for_elements(b):       a batch, in the order in which they take it beside such a word.
+// One that `multiplies_matrices` has the members that `kernels/dense/matrix_tile.hpp` calls.
 #pragma once
 
 #include <array>
@@ -24,7 +29,8 @@ enum class byte_product_kind : std::uint8_t {
   exact_quads,  ///< it has `dot_quads`, for any values
 };
 
-/// What the dense kernels are chosen by, in hundredths of a cycle for one batch. These were fitted on a Zen 3 core.
+/// What the dense kernels are chosen by, in hundredths of a cycle for one batch. These were fitted on AVX2, on a
+/// Zen 3 core.
 struct dense_costs {
   std::uint64_t pair_step = 63;         ///< a step of the tile loop on int16
   std::uint64_t quad_step = 63;         ///< and on bytes
@@ -45,9 +51,12 @@ struct vector_set {
   template <class T>
   using lanes = xsimd::batch<T, Registers>;
 
-  static constexpr std::size_t tile_rows = 6;   ///< a tile of sums in registers is this many rows of two batches
-  static constexpr std::size_t word_bytes = 4;  ///< the packing depth: the bytes of an operand that meet in one sum
+  static constexpr std::size_t tile_rows = 6;    ///< a tile of sums in registers has this many rows
+  static constexpr std::size_t tile_panels = 1;  ///< and up to this many panels of two batches: 2 with 32 registers
+  static constexpr std::size_t word_bytes = 4;   ///< the packing depth: the bytes of an operand that meet in one sum
   static constexpr byte_product_kind byte_products = byte_product_kind::none;
+  static constexpr bool multiplies_by_element = false;
+  static constexpr bool multiplies_matrices = false;
   static constexpr dense_costs costs{};
 
   /// a * b + c, with one rounding or two.
@@ -60,9 +69,15 @@ struct vector_set {
 /// compiler then drops the value.
 template <class Left, class Right, class Registers>
 struct fusible_product : xsimd::batch<std::int32_t, Registers> {
-  xsimd::batch<Left, Registers> left;
-  xsimd::batch<Right, Registers> right;
+  Left left;
+  Right right;
 };
+
+template <class Left, class Right, class Registers>
+REQUANT_ALWAYS_INLINE fusible_product<Left, Right, Registers> fusible(xsimd::batch<std::int32_t, Registers> value,
+                                                                      Left left, Right right) noexcept {
+  return {value, left, right};
+}
 
 /// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
 template <std::size_t Size, class Registers>

@@ -24,7 +24,7 @@ struct section {
 };
 
 /// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
-/// batches.
+/// panels: two batches, of up to a line each.
 class memory_layout {
  public:
   template <class T>

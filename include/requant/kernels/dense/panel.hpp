@@ -11,6 +11,7 @@
 
 #include <requant/kernels/dense/box_grid.hpp>
 #include <requant/kernels/dense/layer.hpp>
+#include <requant/kernels/dense/matrix_tile.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/kernels/dense/single_row.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
@@ -37,7 +38,7 @@ class panel_kernel {
               pixels_in_box(source.shape, source.threads,
                             std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows),
               Arch::tile_rows),
-        order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
+        order_(grid_, read_bytes(), std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
         tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
@@ -95,7 +96,7 @@ class panel_kernel {
     const task_split::task task = tasks_.at(index);
     const box part = grid_.at(task.box);
     const std::size_t first_channel = task.group * group_outputs_;
-    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), Arch::word_bytes),
+    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), read_bytes()),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
                  .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
@@ -147,6 +148,13 @@ class panel_kernel {
   constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1; }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
+  /// The steps whose words lie together, in the left operand and in each column of the right.
+  constexpr std::size_t joined_steps() const noexcept {
+    return Arch::multiplies_matrices && run_length_ > 0 && !is_single_row() ? 2 : 1;
+  }
+
+  constexpr std::size_t read_bytes() const noexcept { return joined_steps() * Arch::word_bytes; }
+
   /// Whether `rows` take the loop for one row. Where weights are widened, a kernel that was packed for many may too.
   constexpr bool streams(std::size_t rows) const noexcept {
     if (run_length_ > 0) return is_single_row();
@@ -159,7 +167,11 @@ class panel_kernel {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
         return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
-      if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
+      if constexpr (Arch::multiplies_matrices) {
+        if (run_length_ > 0) return &multiply_tiles<byte_matrices<Arch>, Arch>;
+      } else {
+        if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
+      }
     }
     if (streams(rows)) {
       return weight_bits_ == 16 ? &multiply_single_row<int16_pairs<std::int16_t, Arch>, Arch>
@@ -214,10 +226,13 @@ class panel_kernel {
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
     const std::size_t terms = order_.word_terms();
     const std::size_t element_bytes = weight_bits_ == 16 ? 2 : 1;
-    const std::size_t first = column / width * panel_bytes_ + column % width * terms * element_bytes;
+    const std::size_t word_bytes = terms * element_bytes;
+    const std::size_t first = column / width * panel_bytes_ + column % width * joined_steps() * word_bytes;
     order_.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
+      const std::size_t place = step % joined_steps();
+      const std::size_t position = first + (step - place) * step_bytes_ + place * word_bytes;
       for (std::size_t i = 0; i < terms; ++i) {
-        store_weight(word[i], first + step * step_bytes_ + i * element_bytes, panels);
+        store_weight(word[i], position + i * element_bytes, panels);
       }
     });
   }

@@ -12,21 +12,26 @@
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
-/// is too little for one batch, `single(i)` for each element.
-template <std::size_t Size>
+/// Calls `whole(i, set)` for batches of `T` that cover [0, count), the last overlapping the one before it; or, if there
+/// is too little for one batch of any width, `single(i)` for each element.
+template <class T, class Arch>
 REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
-  if (count < Size) {
-    for (std::size_t i = 0; i < count; ++i) {
-      single(i);
+  constexpr std::size_t size = batch<T, Arch>::size;
+  if (count < size) {
+    if constexpr (has_narrower<Arch>) {
+      cover<T, typename Arch::narrower>(count, whole, single);
+    } else {
+      for (std::size_t i = 0; i < count; ++i) {
+        single(i);
+      }
     }
     return;
   }
   REQUANT_UNROLL(2)
-  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
-    whole(i);
+  for (std::size_t i = 0, end = count - size; i < end; i += size) {
+    whole(i, Arch{});
   }
-  whole(count - Size);
+  whole(count - size, Arch{});
 }
 
 template <vector_architecture Arch>
@@ -88,14 +93,14 @@ class stager {
     const auto* from = reinterpret_cast<const From*>(source);
     auto* to = reinterpret_cast<To*>(target);
     const auto origin = static_cast<To>(origin_);
-    const auto whole = [=](std::size_t i) {
+    const auto whole = [=]<class Set>(std::size_t i, Set) {
       if constexpr (sizeof(From) == sizeof(To)) {
-        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
+        (batch<To, Set>::load_unaligned(from + i) - origin).store_unaligned(to + i);
       } else {
-        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
+        (load_int16(from + i, Set{}) - origin).store_unaligned(to + i);
       }
     };
-    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
+    cover<To, Arch>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
   }
 
   template <class From>
@@ -114,16 +119,15 @@ class stager {
     const auto* low = reinterpret_cast<const From*>(first);
     const auto* high = reinterpret_cast<const From*>(second);
     auto* to = reinterpret_cast<std::int16_t*>(target);
-    const auto whole = [=](std::size_t i) {
+    const auto whole = [=]<class Set>(std::size_t i, Set set) {
       if constexpr (std::is_same_v<From, std::uint8_t>) {
-        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
+        (load_interleaved(low + i, high + i, set) - origin).store_unaligned(to + 2 * i);
       } else {
-        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
-                                                                                           << 16;
+        const auto words = (load_int32(low + i, set) & int32_lanes<Set>(0xFFFF)) | load_int32(high + i, set) << 16;
         (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
       }
     };
-    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
+    cover<std::int32_t, Arch>(count, whole, [=](std::size_t i) {
       to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
       to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
     });

@@ -1,4 +1,4 @@
-// The inner loop of every vector kernel: a tile of sums in registers, the set's `tile_rows` by two batches.
+// The inner loop of every vector kernel: a tile of sums in registers, the set's `tile_rows` by one or two panels.
 #pragma once
 
 #include <cstddef>
@@ -58,6 +58,8 @@ using tile_function = void (*)(const tile_job&) noexcept;
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
 struct int16_pairs {
+  using left_term = std::int16_t;
+
   static constexpr bool moves_left = sizeof(Right) == 2;
   static constexpr bool prefetches = false;
   static constexpr std::size_t run_length = 1;
@@ -98,6 +100,8 @@ struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
 /// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
+  using left_term = Left;
+
   static constexpr bool moves_left = false;
   static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
@@ -111,10 +115,10 @@ struct byte_quads {
   REQUANT_ALWAYS_INLINE static auto right(const std::byte* words) noexcept { return load_bytes<Right, Arch>(words); }
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
-    if constexpr (std::is_signed_v<Left>) {
-      return Arch::dot_quads(right, left);
-    } else {
+    if constexpr (std::is_same_v<Left, typename Arch::quad_byte>) {
       return Arch::dot_quads(left, right);
+    } else {
+      return Arch::dot_quads(right, left);
     }
   }
 };
@@ -182,9 +186,9 @@ struct prefetcher {
   std::uintptr_t address;  ///< may run past any array
   std::size_t pace;
 
-  REQUANT_ALWAYS_INLINE void advance() noexcept {
+  REQUANT_ALWAYS_INLINE void advance(std::size_t steps = 1) noexcept {
     prefetch(address);
-    address += pace;
+    address += steps * pace;
   }
 };
 
@@ -194,10 +198,11 @@ struct tile_columns {
   const std::byte* right;
   const std::int32_t* initial;
   std::int32_t* sums;
+  std::size_t right_panel_bytes = 0;  ///< for a tile of two panels
 };
 
-/// `Rows` by `Width` batches of one panel. It has plain arrays, unrolled loops and no lambdas, since that is what g++
-/// keeps in registers.
+/// `Rows` by `Width` batches: 1 or 2 of one panel, or 4 of two that share their left words. It has plain arrays,
+/// unrolled loops and no lambdas, since that is what g++ keeps in registers.
 template <class Form, std::size_t Rows, std::size_t Width, class Arch>
 class tile {
  public:
@@ -205,13 +210,14 @@ class tile {
 
   REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
                                              prefetcher& ahead) noexcept {
-    const auto first = load_int32(at.initial, Arch{});
-    const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
-    REQUANT_UNROLL(6)
-    for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] = first;
-      sums[r][last] = second;
+    REQUANT_UNROLL(4)
+    for (std::size_t c = 0; c < Width; ++c) {
+      const auto initial = load_int32(at.initial + c * lanes<Arch>, Arch{});
+      REQUANT_UNROLL(6)
+      for (std::size_t r = 0; r < Rows; ++r) {
+        sums[r][c] = initial;
+      }
     }
 
     const std::uint32_t* step = job.steps.data();
@@ -229,8 +235,10 @@ class tile {
     const std::size_t stride = job.stride;
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
-      sums[r][0].store_unaligned(at.sums);
-      if constexpr (Width == 2) sums[r][1].store_unaligned(at.sums + lanes<Arch>);
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        sums[r][c].store_unaligned(at.sums + c * lanes<Arch>);
+      }
     }
   }
 
@@ -239,6 +247,25 @@ class tile {
 
   static constexpr std::size_t last = Width - 1;
   static constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
+  static constexpr bool is_by_element = Arch::multiplies_by_element && Form::left_batch_bytes == 0;
+
+  REQUANT_ALWAYS_INLINE static auto left_of(const std::byte* word, std::size_t index) noexcept {
+    if constexpr (is_by_element) {
+      return Arch::template load_element<typename Form::left_term>(word);
+    } else {
+      return Form::left(word, index);
+    }
+  }
+
+  /// Batch `index` of a step.
+  REQUANT_ALWAYS_INLINE static auto right_of(const tile_columns& at, std::size_t index) noexcept {
+    const auto words = Form::right(at.right + index / 2 * at.right_panel_bytes + index % 2 * Form::right_batch_bytes);
+    if constexpr (is_by_element) {
+      return Arch::for_elements(words);
+    } else {
+      return words;
+    }
+  }
 
   // Each of these does at least one step, and moves `at.right` past those that it does.
 
@@ -247,18 +274,25 @@ class tile {
                                               const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
     do {
       const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
-      const auto first = Form::right(at.right);
-      const auto second = Form::right(at.right + last * Form::right_batch_bytes);
+      decltype(right_of(at, 0)) right[Width];
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        right[c] = right_of(at, c);
+      }
       at.right += step_bytes;
-      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance(ceil_div(Width, 2));
       REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
+        if (Width == 4 && r == 3) hold_back_loads();
         const std::byte* word = left[r] + offset;
-        if constexpr (Width == 2) {
-          add_in_place(sums[r][0], sums[r][1], Form::product(Form::left(word, 0), first),
-                       Form::product(Form::left(word, 1), second));
+        if constexpr (Width == 1) {
+          add_in_place(sums[r][0], Form::product(left_of(word, 0), right[0]));
         } else {
-          add_in_place(sums[r][0], Form::product(Form::left(word, 0), first));
+          REQUANT_UNROLL(2)
+          for (std::size_t c = 0; c < Width; c += 2) {
+            add_in_place(sums[r][c], sums[r][c + 1], Form::product(left_of(word, 0), right[c]),
+                         Form::product(left_of(word, 1), right[c + 1]));
+          }
         }
       }
     } while (++step != end);
@@ -324,7 +358,7 @@ class tile {
 template <class Form, std::size_t Rows, class Arch>
 REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
   constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::int32_t zeros[width]{};
+  static constexpr std::int32_t zeros[Arch::tile_panels * width]{};
   const std::size_t panels = job.columns / width;
   const auto ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
@@ -342,7 +376,7 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
       left[r] = job.left + job.rows[row + r];
     }
     ahead.address = upcoming + row * job.upcoming_row_bytes;
-    tile_columns at{0, job.right, initial, job.sums + row * job.stride};
+    tile_columns at{0, job.right, initial, job.sums + row * job.stride, job.right_panel_bytes};
     for (std::size_t half = ragged_batches; half-- > 0;) {
       tile<Form, Rows, 1, Arch>::multiply(
           job, left,
@@ -351,7 +385,15 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
            initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>},
           ahead);
     }
-    for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
+    const std::int32_t* end = at.sums + panels * width;
+    if constexpr (Arch::tile_panels == 2 && Form::run_length == 1 && Form::left_batch_bytes == 0) {
+      for (std::size_t pairs = job.left_panel_bytes == 0 ? panels / 2 : 0; pairs > 0; --pairs, at.sums += 2 * width) {
+        tile<Form, Rows, 4, Arch>::multiply(job, left, at, ahead);
+        at.right += 2 * job.right_panel_bytes;
+        at.initial += 2 * initial_step;
+      }
+    }
+    for (; at.sums != end; at.sums += width) {
       tile<Form, Rows, 2, Arch>::multiply(job, left, at, ahead);
       at.left_offset += job.left_panel_bytes;
       at.right += job.right_panel_bytes;

@@ -12,15 +12,60 @@
 #if defined(REQUANT_NEON)
 
 namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Two or four `T` in the first word of a register, which is all that a multiplication "by element" reads.
+template <class T>
+struct neon_element {
+  uint32x2_t words;
+};
+
+/// The first int16 of four pairs, and then the second of each.
+struct unzipped_pairs {
+  int16x8_t halves;
+};
+
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int32_t, xsimd::neon64> add_products(
+    xsimd::batch<std::int32_t, xsimd::neon64> sum, neon_element<std::int16_t> a, unzipped_pairs b) noexcept {
+  const int16x4_t pair = vreinterpret_s16_u32(a.words);
+  return vmlal_high_lane_s16(vmlal_lane_s16(sum, vget_low_s16(b.halves), pair, 0), b.halves, pair, 1);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
 inline namespace REQUANT_TARGET {
 
 struct neon : detail::vector_set<xsimd::neon64> {
   using quad_byte = std::int8_t;
 
   static constexpr isa name = isa::neon;
+  static constexpr std::size_t tile_panels = 2;
+  static constexpr bool multiplies_by_element = true;
+
+  /// From counts of instructions, on a Neoverse N1.
+  static constexpr detail::dense_costs costs{.pair_step = 200, .winograd_input = 350, .winograd_output = 300};
 
   REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
     return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+  }
+
+  REQUANT_ALWAYS_INLINE static auto dot_pairs(detail::neon_element<std::int16_t> a, detail::unzipped_pairs b) noexcept {
+    return detail::fusible(detail::add_products(0, a, b), a, b);
+  }
+
+  /// A plain load, where one that broadcasts would also take a turn of the vector units.
+  template <class T>
+  REQUANT_ALWAYS_INLINE static detail::neon_element<T> load_element(const std::byte* source) noexcept {
+    std::uint32_t word = 0;
+    std::memcpy(&word, source, sizeof(word));
+    return {vcreate_u32(word)};
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int8_t> for_elements(lanes<std::int8_t> quads) noexcept { return quads; }
+
+  REQUANT_ALWAYS_INLINE static detail::unzipped_pairs for_elements(lanes<std::int16_t> pairs) noexcept {
+    static constexpr std::uint8_t order[]{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return {vreinterpretq_s16_u8(vqtbl1q_u8(vreinterpretq_u8_s16(pairs), vld1q_u8(order)))};
   }
 };
 
@@ -110,11 +155,6 @@ REQUANT_ALWAYS_INLINE word_pair<neon> join_bytes(batch<std::uint8_t, neon> low,
 
 REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> pack_bytes(const word_pair<neon>& words) noexcept {
   return vqmovun_high_s16(vqmovun_s16(words[0]), words[1]);
-}
-
-/// NEON joins bytes in their own order.
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> swap_join_order(batch<std::uint8_t, neon> bytes) noexcept {
-  return bytes;
 }
 
 REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> multiply_high(batch<std::int32_t, neon> a,

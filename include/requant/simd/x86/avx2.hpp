@@ -9,7 +9,7 @@
 
 #include <requant/simd/vector_set.hpp>
 
-#if defined(__AVX2__)
+#if defined(REQUANT_AVX2)
 
 namespace requant {
 inline namespace REQUANT_TARGET {
@@ -155,8 +155,12 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> pack_bytes(const word_pair<avx2>
   return _mm256_packus_epi16(words[0], words[1]);
 }
 
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> swap_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> to_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
   return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> from_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
+  return to_join_order(bytes);
 }
 
 /// Loads that insert are faster than the gather instruction.

@@ -1,11 +1,11 @@
-// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI on 256 bits.
+// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI where the flags lack BW or DQ.
 #pragma once
 
 #include <cstdint>
 
 #include <requant/simd/x86/avx2.hpp>
 
-#if defined(REQUANT_AVX_VNNI) || defined(REQUANT_AVX512_VNNI)
+#if defined(REQUANT_AVX_VNNI) || (defined(REQUANT_AVX512_VNNI) && !defined(REQUANT_AVX512))
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -35,11 +35,11 @@ struct vnni_set : avx2 {
   static constexpr dense_costs costs{};
 
   REQUANT_ALWAYS_INLINE static auto dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
-    return fusible_product<std::int16_t, std::int16_t, registers>{avx2::dot_pairs(a, b), a, b};
+    return fusible(avx2::dot_pairs(a, b), a, b);
   }
 
   REQUANT_ALWAYS_INLINE static auto dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
-    return fusible_product<quad_byte, std::int8_t, registers>{add_products(0, a, b), a, b};
+    return fusible(add_products(int32_lanes<avx2>(0), a, b), a, b);
   }
 };
 
@@ -53,7 +53,7 @@ struct avx_vnni : detail::vnni_set {
 };
 #endif
 
-#ifdef REQUANT_AVX512_VNNI
+#if defined(REQUANT_AVX512_VNNI) && !defined(REQUANT_AVX512)
 struct avx512_vnni : detail::vnni_set {
   static constexpr isa name = isa::avx512_vnni;
 };
