@@ -62,7 +62,7 @@
 #if defined(__AVXVNNI__) && defined(__AVX2__)
 #define REQUANT_AVX_VNNI
 #endif
-#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#if defined(__AVX512BW__) && defined(__AVX512CD__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 #define REQUANT_AVX512
 #endif
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)

@@ -127,7 +127,8 @@ REQUANT_LAZY std::vector<gate_activation> parse_activations(std::span<const std:
   std::vector<gate_activation> activations;
   for (const std::string& name : names) {
     const auto matches = [&](const spelling& known) { return std::ranges::equal(name, known.name, {}, lower, lower); };
-    const auto* found = std::ranges::find_if(spellings, matches);
+    // NOLINTNEXTLINE(readability-qualified-auto): an array's iterator is not a pointer in every library
+    const auto found = std::ranges::find_if(spellings, matches);
     require(found != spellings.end(), "attribute 'activations' has the unknown function '", name, "'");
     gate_activation& added = activations.emplace_back(found->defaults);
     if (found->parameters > 0) take(alphas, added.alpha);

@@ -1,5 +1,5 @@
-// Stands in for xsimd on WebAssembly, which it serves only from version 12, and only under Emscripten. This is the part
-// of its interface that the kernels use.
+// Stands in for xsimd on WebAssembly, which it serves only from version 11.2, and only under Emscripten. This is the
+// part of its interface that the kernels use.
 #pragma once
 
 #include <requant/core/config.hpp>

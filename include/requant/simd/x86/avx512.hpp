@@ -1,4 +1,4 @@
-// AVX-512 on its 32 registers of 512 bits, with the extensions that all its CPUs since Skylake have: BW, DQ and VL.
+// AVX-512 on its 32 registers of 512 bits, with the extensions that all its CPUs since Skylake have: BW, CD, DQ, VL.
 #pragma once
 
 #include <array>
@@ -9,6 +9,19 @@
 #include <requant/simd/x86/avx2.hpp>
 
 #if defined(REQUANT_AVX512)
+
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 10
+namespace xsimd {
+
+/// In these versions, g++ cannot compile xsimd's own form unless it optimises.
+inline batch<std::int32_t, avx512bw> select(const batch_bool<std::int32_t, avx512bw>& holds,
+                                            const batch<std::int32_t, avx512bw>& chosen,
+                                            const batch<std::int32_t, avx512bw>& otherwise) noexcept {
+  return _mm512_mask_mov_epi32(otherwise, holds.data, chosen);
+}
+
+}  // namespace xsimd
+#endif
 
 namespace requant {
 inline namespace REQUANT_TARGET {
@@ -166,7 +179,7 @@ REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> gather_pairs(const std::int
 
 REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> merge_words(batch<std::int16_t, avx512_bw> a,
                                                                  batch<std::int16_t, avx512_bw> b) noexcept {
-  return _mm512_mask_blend_epi16(0xAAAA'AAAA, a, b);
+  return _mm512_mask_blend_epi16(0xAAAA'AAAA, __m512i(a), __m512i(b));
 }
 
 REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> multiply_high(int32_lanes<avx512_bw> a,

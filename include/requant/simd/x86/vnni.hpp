@@ -1,4 +1,4 @@
-// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI where the flags lack BW or DQ.
+// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI without the rest of x86-64-v4.
 #pragma once
 
 #include <cstdint>
