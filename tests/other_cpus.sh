@@ -1,83 +1,104 @@
 #!/usr/bin/env bash
-# Runs the kernels' sweeps on instruction sets that this x86-64 machine may lack: NEON under qemu-user, and VNNI through
-# SIMDe. It checks bits, not speed.
+# Runs instruction sets that this x86-64 machine may lack: NEON under qemu-user, and AVX-512 and VNNI through SIMDe. It
+# checks results, not speed.
 #
-#   tests/other_cpus.sh [neon] [vnni]    both by default
+#   tests/other_cpus.sh [PART...] [MODEL.rq...]
+#
+# The parts are arm-kernels, arm-models, x86-kernels and x86-models, and all of them by default. Kernels are swept
+# against `scalar`. The models are those of tests/pinned/runs.npz, and any that are named.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-# shellcheck source=tests/packages.sh
-source tests/packages.sh
+# shellcheck source=tests/other_cpus/common.sh
+source "$(dirname "$0")/other_cpus/common.sh"
+read_arguments "arm-kernels arm-models x86-kernels x86-models" "$@"
 
-out=build/other-cpus
-flags=(-std=c++20 -Iinclude -Itests -DDOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-primitive_tests=(tests/simd/*_test.cpp)
-dense_tests=(tests/kernels/dense/*_test.cpp)
-other_tests=(tests/quant/arithmetic/*_test.cpp tests/kernels/tables/*_test.cpp
-  tests/kernels/elementwise/{requantize,binary,wide_codes}_test.cpp)
+arm_packages=(ccache g++-aarch64-linux-gnu qemu-user libxsimd-dev doctest-dev)
+x86_packages=(ccache g++ libsimde-dev libxsimd-dev doctest-dev)
 
-# Prints one source file that includes the given ones, and that fails to compile unless `isa::$1` is the best.
-joined_for() {
-  local isa=$1
-  shift
-  printf '#include "%s"\n' "${@#tests/}"
-  echo "static_assert(requant::compiled_isas.front() == requant::isa::$isa);"
-}
+cross_compile() { ccache aarch64-linux-gnu-g++ "${sweep_flags[@]}" -c "$@"; }
 
-cross_compile() { ccache aarch64-linux-gnu-g++ "${flags[@]}" -idirafter /usr/include -c "$@"; }
-
-# run_on_arm ISA ARCHITECTURE CORE TEST...
-run_on_arm() {
+# sweep_on_arm ISA ARCHITECTURE CORE TEST...
+sweep_on_arm() {
   local isa=$1 architecture=$2 core=$3
   shift 3
-  echo "== $isa, on an emulated $core"
+  echo "== Kernels up to $isa, on qemu's $core"
   joined_for "$isa" "$@" >"$out/$isa.cpp"
   cross_compile -O1 -march="$architecture" "$out/$isa.cpp" -o "$out/$isa.o"
   aarch64-linux-gnu-g++ -static "$out/$isa.o" $out/main-aarch64.o -o "$out/$isa"
   qemu-aarch64 -cpu "$core" "$out/$isa"
 }
 
-check_neon() {
-  install_packages ccache g++-aarch64-linux-gnu qemu-user libxsimd-dev doctest-dev
+arm-kernels() {
+  install_packages "${arm_packages[@]}"
   cross_compile tests/support/main.cpp -o $out/main-aarch64.o
-  # Only the dense kernels use sdot. These flags allow plain NEON too, so their sweep covers both sets.
-  run_on_arm neon_dot armv8.2-a+dotprod cortex-a76 "${primitive_tests[@]}" "${dense_tests[@]}"
-  run_on_arm neon armv8-a cortex-a53 "${primitive_tests[@]}" "${other_tests[@]}"
+  # Only the dense kernels differ between the three sets.
+  sweep_on_arm neon_i8mm armv8.2-a+dotprod+i8mm max "${primitive_tests[@]}" "${dense_tests[@]}"
+  sweep_on_arm neon armv8-a cortex-a53 "${primitive_tests[@]}" "${other_tests[@]}"
 }
 
-check_vnni() {
-  if ! grep -qw avx2 /proc/cpuinfo; then
-    echo "== VNNI: SKIPPED, since the rest of that path needs a CPU with AVX2"
-    return
-  fi
-  install_packages ccache g++ libsimde-dev libxsimd-dev doctest-dev
-
-  echo "== VNNI, through SIMDe"
-  joined_for avx_vnni "${primitive_tests[@]}" "${dense_tests[@]}" >$out/vnni.cpp
-  ccache g++ "${flags[@]}" -mavx2 -include tests/support/emulated_vnni.hpp -c $out/vnni.cpp -o $out/vnni.o
-  ccache g++ "${flags[@]}" -c tests/support/main.cpp -o $out/main.o
-  g++ $out/vnni.o $out/main.o -o $out/vnni
-  $out/vnni
-
-  local -A core=([avx_vnni]=alderlake [avx512_vnni]=icelake-server)
-  local isa
-  for isa in avx_vnni avx512_vnni; do
-    echo "== $isa: the real instructions are compiled, not run"
-    joined_for $isa "${primitive_tests[@]}" >$out/$isa.cpp
-    ccache g++ "${flags[@]}" -march="${core[$isa]}" -S $out/$isa.cpp -o $out/$isa.s
-    grep -q vpdpbusd $out/$isa.s
-    grep -q vpdpwssd $out/$isa.s
-  done
+arm-models() {
+  install_packages "${arm_packages[@]}" clang-19
+  echo "== Whole models on AArch64, built with Clang"
+  build_program aarch64 replay -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+    -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_TARGET=aarch64-linux-gnu -DCMAKE_EXE_LINKER_FLAGS=-static \
+    -DCMAKE_LINKER="$(command -v aarch64-linux-gnu-ld)" -DCMAKE_OBJCOPY="$(command -v aarch64-linux-gnu-objcopy)"
+  unpack_pinned_runs
+  qemu-aarch64 -cpu max $out/aarch64/replay neon-i8mm "${pinned_runs[@]}" "${models[@]}"
+  qemu-aarch64 -cpu cortex-a76 $out/aarch64/replay neon-dot $out/runs/convolutions-*
+  qemu-aarch64 -cpu cortex-a53 $out/aarch64/replay neon $out/runs/convolutions-*
 }
 
-(($# > 0)) || set -- neon vnni
-mkdir -p $out
-for part in "$@"; do
-  case $part in
-    neon) check_neon ;;
-    vnni) check_vnni ;;
-    *)
-      echo "usage: $0 [neon] [vnni]" >&2
-      exit 2
-      ;;
-  esac
+can_emulate_x86() {
+  grep -qw avx2 /proc/cpuinfo && return
+  echo "== AVX-512 and VNNI: SKIPPED, since their emulation needs a CPU with AVX2"
+  return 1
+}
+
+# sweep_emulated NAME SETS TEST...
+sweep_emulated() {
+  local program=$out/$1 sets=$2
+  shift 2
+  echo "== Kernels of $sets, through SIMDe"
+  joined_for avx512_vnni "$@" >"$program.cpp"
+  ccache g++ "${sweep_flags[@]}" -march=x86-64-v3 -Wno-psabi -include tests/other_cpus/emulated_x86.hpp \
+    -DREQUANT_SWEPT_SETS="$sets" -c "$program.cpp" -o "$program.o"
+  g++ "$program.o" $out/main.o -o "$program"
+  "$program"
+}
+
+# compile_vnni ISA REGISTERS FLAG...
+compile_vnni() {
+  local file=$out/$1-$2
+  joined_for "$1" "${primitive_tests[@]}" >"$file.cpp"
+  ccache g++ "${sweep_flags[@]}" "${@:3}" -S "$file.cpp" -o "$file.s"
+  grep -q "vpdpbusd.*$2" "$file.s"
+  grep -q "vpdpwssd.*$2" "$file.s"
+}
+
+x86-kernels() {
+  can_emulate_x86 || return 0
+  install_packages "${x86_packages[@]}"
+  ccache g++ "${sweep_flags[@]}" -c tests/support/main.cpp -o $out/main.o
+  sweep_emulated x86-dense avx512_vnni,avx_vnni,avx512_bw "${primitive_tests[@]}" "${dense_tests[@]}"
+  sweep_emulated x86-other avx512_vnni "${other_tests[@]}"
+
+  echo "== The real instructions: compiled, not run"
+  compile_vnni avx_vnni ymm -march=alderlake
+  compile_vnni avx512_vnni ymm -mavx512vnni -mavx512vl
+  compile_vnni avx512_vnni zmm -march=icelake-server
+  # Unless it optimises, g++ has some intrinsics as macros, which take no batch.
+  ccache g++ "${sweep_flags[@]}" -march=icelake-server -DREQUANT_SEPARATE_COMPILATION -DREQUANT_SET=avx512_vnni \
+    -DREQUANT_TABLE=table -fsyntax-only examples/library/kernels/one_set.cpp
+}
+
+x86-models() {
+  can_emulate_x86 || return 0
+  install_packages "${x86_packages[@]}"
+  echo "== Whole models on AVX-512, through SIMDe"
+  build_program x86 replay -DEMULATE_X86=ON "-DREQUANT_ISAS=avx512_vnni;avx512_bw"
+  unpack_pinned_runs
+  $out/x86/replay avx512-vnni "${pinned_runs[@]}" "${models[@]}"
+}
+
+for part in "${parts[@]}"; do
+  "$part"
 done

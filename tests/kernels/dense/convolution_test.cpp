@@ -21,7 +21,7 @@ using namespace requant::test::dense_tests;
 
 namespace {
 
-constexpr bool sums_bytes_in_int16 = richest_arch::name == isa::avx2;
+constexpr bool sums_bytes_in_int16 = richest_arch::name == isa::avx2 || richest_arch::name == isa::avx512_bw;
 
 using axis = window_axis;
 

@@ -1,8 +1,10 @@
 // Packed weights as their callers handle them: copied, stored, or forgotten.
 #include <doctest/doctest.h>
+#ifndef __wasi__
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <csignal>
@@ -77,6 +79,7 @@ TEST_CASE("packed weights are recognised only by the layer that they were made f
   CHECK(!convolution(layer.parameters()).is_packed(packed));
 }
 
+#ifndef __wasi__  // which has no processes
 TEST_CASE("running without packing fails an assertion") {
   const layer_of_twos<quint<8>> layer;
   const kernels::convolution<quint<8>, qint<8>, quint<8>> kernel(layer.parameters());
@@ -97,5 +100,6 @@ TEST_CASE("running without packing fails an assertion") {
   REQUIRE(::waitpid(child, &status, 0) == child);
   CHECK((WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT));
 }
+#endif
 
 }  // namespace requant::packed_weights_tests

@@ -23,7 +23,9 @@ namespace requant::test::dense_tests {
 namespace dense = detail::dense;
 
 // The set with the most kernels to choose from.
-#ifdef __AVX2__
+#if defined(REQUANT_AVX512)
+using richest_arch = avx512_bw;
+#elif defined(REQUANT_AVX2)
 using richest_arch = avx2;
 #else
 using richest_arch = best_arch;
