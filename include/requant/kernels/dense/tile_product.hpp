@@ -211,12 +211,14 @@ class tile {
   REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
                                              prefetcher& ahead) noexcept {
     int32_lanes<Arch> sums[Rows][Width];
-    REQUANT_UNROLL(4)
-    for (std::size_t c = 0; c < Width; ++c) {
-      const auto initial = load_int32(at.initial + c * lanes<Arch>, Arch{});
+    REQUANT_UNROLL(2)
+    for (std::size_t c = 0; c < Width; c += 2) {
+      const auto first = load_int32(at.initial + c * lanes<Arch>, Arch{});
+      const auto second = load_int32(at.initial + (c + last) * lanes<Arch>, Arch{});
       REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
-        sums[r][c] = initial;
+        sums[r][c] = first;
+        sums[r][c + last] = second;
       }
     }
 
@@ -245,7 +247,7 @@ class tile {
  private:
   using int16_lanes = batch<std::int16_t, Arch>;
 
-  static constexpr std::size_t last = Width - 1;
+  static constexpr std::size_t last = Width == 1 ? 0 : 1;  ///< of the batches of a panel
   static constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
   static constexpr bool is_by_element = Arch::multiplies_by_element && Form::left_batch_bytes == 0;
 

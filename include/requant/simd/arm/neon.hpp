@@ -14,6 +14,15 @@
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
 
+/// Left alone, Clang reorders the terms of a sum and broadcasts elements, which takes up to twice the instructions.
+template <class Register>
+REQUANT_ALWAYS_INLINE Register as_written(Register value) noexcept {
+#ifdef __clang__
+  asm("" : "+w"(value));
+#endif
+  return value;
+}
+
 /// Two or four `T` in the first word of a register, which is all that a multiplication "by element" reads.
 template <class T>
 struct neon_element {
@@ -28,7 +37,8 @@ struct unzipped_pairs {
 REQUANT_ALWAYS_INLINE xsimd::batch<std::int32_t, xsimd::neon64> add_products(
     xsimd::batch<std::int32_t, xsimd::neon64> sum, neon_element<std::int16_t> a, unzipped_pairs b) noexcept {
   const int16x4_t pair = vreinterpret_s16_u32(a.words);
-  return vmlal_high_lane_s16(vmlal_lane_s16(sum, vget_low_s16(b.halves), pair, 0), b.halves, pair, 1);
+  const int32x4_t half = as_written(vmlal_lane_s16(sum, vget_low_s16(b.halves), pair, 0));
+  return vmlal_high_lane_s16(half, b.halves, pair, 1);
 }
 
 }  // namespace detail::inline REQUANT_TARGET
@@ -58,7 +68,7 @@ struct neon : detail::vector_set<xsimd::neon64> {
   REQUANT_ALWAYS_INLINE static detail::neon_element<T> load_element(const std::byte* source) noexcept {
     std::uint32_t word = 0;
     std::memcpy(&word, source, sizeof(word));
-    return {vcreate_u32(word)};
+    return {detail::as_written(vcreate_u32(word))};
   }
 
   REQUANT_ALWAYS_INLINE static lanes<std::int8_t> for_elements(lanes<std::int8_t> quads) noexcept { return quads; }
