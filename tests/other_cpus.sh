@@ -41,10 +41,10 @@ arm-models() {
   build_program aarch64 replay -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_COMPILER_TARGET=aarch64-linux-gnu -DCMAKE_EXE_LINKER_FLAGS=-static \
     -DCMAKE_LINKER="$(command -v aarch64-linux-gnu-ld)" -DCMAKE_OBJCOPY="$(command -v aarch64-linux-gnu-objcopy)"
-  unpack_pinned_runs
+  unpack_pinned_runs aarch64
   qemu-aarch64 -cpu max $out/aarch64/replay neon-i8mm "${pinned_runs[@]}" "${models[@]}"
-  qemu-aarch64 -cpu cortex-a76 $out/aarch64/replay neon-dot $out/runs/convolutions-*
-  qemu-aarch64 -cpu cortex-a53 $out/aarch64/replay neon $out/runs/convolutions-*
+  qemu-aarch64 -cpu cortex-a76 $out/aarch64/replay neon-dot $out/aarch64/runs/convolutions-*
+  qemu-aarch64 -cpu cortex-a53 $out/aarch64/replay neon $out/aarch64/runs/convolutions-*
 }
 
 can_emulate_x86() {
@@ -95,7 +95,7 @@ x86-models() {
   install_packages "${x86_packages[@]}"
   echo "== Whole models on AVX-512, through SIMDe"
   build_program x86 replay -DEMULATE_X86=ON "-DREQUANT_ISAS=avx512_vnni;avx512_bw"
-  unpack_pinned_runs
+  unpack_pinned_runs x86
   $out/x86/replay avx512-vnni "${pinned_runs[@]}" "${models[@]}"
 }
 

@@ -29,7 +29,7 @@ kernels() {
 models() {
   echo "== Whole models on WebAssembly"
   build_for_wasm wasm replay -msimd128
-  unpack_pinned_runs
+  unpack_pinned_runs wasm
   echo "Skipped: non-maximum suppression, since shapes that depend on data need exceptions"
   mapfile -t pinned_runs < <(printf '%s\n' "${pinned_runs[@]}" | grep -v /suppression-)
   run_wasm $out/wasm/replay wasm-simd "${pinned_runs[@]}" "${models[@]}"

@@ -55,13 +55,13 @@ build_program() {
   cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-1}" --target "$program"
 }
 
-# Sets `pinned_runs` to the files of the recorded models, of every operator family, width and arithmetic.
+# unpack_pinned_runs FOLDER: sets `pinned_runs` to the recorded models, of every operator family, width and arithmetic.
 unpack_pinned_runs() {
-  local archive=$PWD/tests/pinned/runs.npz
-  rm -rf $out/runs
-  mkdir $out/runs
-  (cd $out/runs && cmake -E tar xf "$archive")
-  pinned_runs=("$out"/runs/*.npy)
+  local archive=$PWD/tests/pinned/runs.npz folder=$out/$1/runs
+  rm -rf "$folder"
+  mkdir "$folder"
+  (cd "$folder" && cmake -E tar xf "$archive")
+  pinned_runs=("$folder"/*.npy)
 }
 
 wasm_packages=(clang-19 lld-19 wasi-libc libc++-19-dev-wasm32 libc++abi-19-dev-wasm32 libclang-rt-19-dev-wasm32)

@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include <requant/runtime/plan.hpp>
+#include <requant/graph/graph.hpp>
 
 namespace requant::test {
 
@@ -26,12 +26,16 @@ inline std::vector<std::byte> contents_of(const char* path) {
   return bytes;
 }
 
-/// A sample for a model: floats are scattered over [-1, 1), and other inputs are zeros.
+/// A sample for a model: floats are scattered over [-1, 1), and other inputs are zeros. A symbolic batch is 1, and any
+/// other symbolic axis 64.
 inline std::vector<tensor> scattered_sample(const graph& model) {
   std::vector<tensor> sample;
-  const std::vector<shape> shapes = declared_shapes(model);
   for (const value_id input : model.inputs) {
-    tensor& made = sample.emplace_back(model.values[input].type, shapes[sample.size()]);
+    shape extents = model.values[input].extents.value_or(shape{});
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      if (extents[axis] == dynamic_extent) extents[axis] = axis == 0 ? 1 : 64;
+    }
+    tensor& made = sample.emplace_back(model.values[input].type, extents);
     if (made.type() != dtype::float32) continue;
     std::uint32_t state = 1;
     for (float& number : made.values<float>()) {
