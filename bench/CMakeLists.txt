@@ -1,4 +1,18 @@
 # One Google Benchmark program, bin/bench-kernels, so that any two contenders can be interleaved.
+# kernels.sh builds this folder alone, which needs only xsimd beside Google Benchmark.
+cmake_minimum_required(VERSION 3.25)
+if(NOT TARGET requant-program)
+  project(requant-benchmarks LANGUAGES CXX)
+  set(REQUANT_KERNELS_ONLY ON)
+  add_subdirectory(.. requant)
+  set(REQUANT_ARCH_FLAGS -march=native CACHE STRING "")
+  separate_arguments(arch_flags NATIVE_COMMAND "${REQUANT_ARCH_FLAGS}")
+  add_library(requant-program INTERFACE)
+  target_link_libraries(requant-program INTERFACE requant::kernels)
+  target_compile_definitions(requant-program INTERFACE NDEBUG)
+  target_compile_options(requant-program INTERFACE -O2 ${arch_flags} $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endif()
+
 find_package(benchmark REQUIRED)
 
 add_executable(bench-kernels harness.cpp port_limits.cpp dense_kernels.cpp elementwise_kernels.cpp nonlinear_kernels.cpp
@@ -42,5 +56,7 @@ else()
   message(STATUS "requant: benchmarking without onednn: the compiler has no OpenMP")
 endif()
 
-add_executable(bench-streaming streaming.cpp)
-target_link_libraries(bench-streaming PRIVATE requant-linked-program benchmark::benchmark_main)
+if(TARGET requant-linked-program)
+  add_executable(bench-streaming streaming.cpp)
+  target_link_libraries(bench-streaming PRIVATE requant-linked-program benchmark::benchmark_main)
+endif()

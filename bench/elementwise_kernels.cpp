@@ -58,16 +58,22 @@ class elementwise_suite {
   void add_sum(std::string_view types, arithmetic_kind kind) const {
     const addition how({{0.02F, 0}, Q::codes}, {{0.03F, 0}, Q::codes}, {{0.045F, 0}, Q::codes}, kind);
     const auto other = random_elements<storage_t<Q>>(cached_elements, 2);
-    add_rows<storage_t<Q>, storage_t<Q>>({"add", "flat", types, runner_}, 1,
-                                         [=](auto x, auto y) { kernels::add<Q, Q, Q, Arch>(x, other, how, y); });
+    add_rows<storage_t<Q>, storage_t<Q>>(
+        {"add", "flat", types, runner_}, 1, [=](auto x, auto y) { kernels::add<Q, Q, Q, Arch>(x, other, how, y); },
+        3 * sizeof(storage_t<Q>));
   }
 
   template <class Q>
   void add_product(std::string_view types) const {
     const multiplication how({{0.02F, 0}, Q::codes}, {{0.004F, 0}, Q::codes}, {{0.02F, 0}, Q::codes});
     const auto other = random_elements<storage_t<Q>>(cached_elements, 2);
-    add_rows<storage_t<Q>, storage_t<Q>>({"multiply", "flat", types, runner_}, 1,
-                                         [=](auto x, auto y) { kernels::multiply<Q, Q, Q, Arch>(x, other, how, y); });
+    add_rows<storage_t<Q>, storage_t<Q>>(
+        {"multiply", "flat", types, runner_}, 1,
+        [=](auto x, auto y) { kernels::multiply<Q, Q, Q, Arch>(x, other, how, y); }, 3 * sizeof(storage_t<Q>));
+  }
+
+  static constexpr double bytes_for_each_input(const pooling_shape& pool) {
+    return 1 + static_cast<double>(pool.output_size()) / static_cast<double>(pool.input_size());
   }
 
   /// These count input elements.
@@ -78,7 +84,8 @@ class elementwise_suite {
         {"max-pool", "3x3s2-32x32x64", "a8", runner_}, local.input_size(),
         [scratch = std::vector<std::uint8_t>(local.scratch_size())](auto x, auto y) mutable {
           kernels::max_pool<bytes, Arch>(local, x, y.first(local.output_size()), scratch);
-        });
+        },
+        bytes_for_each_input(local));
 
     static constexpr auto global = pooling_shape::global(1, 49, 1280);
     static constexpr averaging how({{0.02F, 0}, bytes::codes}, {{0.01F, 0}, bytes::codes});
@@ -86,7 +93,8 @@ class elementwise_suite {
         {"global-average", "7x7x1280", "a8", runner_}, global.input_size(),
         [scratch = std::vector<std::int32_t>(global.scratch_size())](auto x, auto y) mutable {
           kernels::average_pool<bytes, bytes, Arch>(global, x, how, y.first(global.output_size()), scratch);
-        });
+        },
+        bytes_for_each_input(global));
   }
 
   std::string_view runner_;

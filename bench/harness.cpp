@@ -27,12 +27,10 @@ void time_contender(benchmark::State& state, const workload& work, const contend
   const double rate = static_cast<double>(work.count) * static_cast<double>(state.iterations()) / seconds;
 
   state.SetLabel(ready.label);
-  if (work.kind == operation::element) {
-    state.counters["Gelements/s"] = rate * 1e-9;
-    return;
-  }
-  state.counters["GMAC/s"] = rate * 1e-9;
-  if (const double limit = port_limit(work); limit > 0) state.counters["%limit"] = 100 * rate / limit;
+  const bool has_elements = work.kind == operation::element;
+  state.counters[has_elements ? "Gelements/s" : "GMAC/s"] = rate * 1e-9;
+  const double reached = has_elements ? rate * work.element_bytes : rate;
+  if (reached > 0 && port_limit(work) > 0) state.counters["%limit"] = 100 * reached / port_limit(work);
 }
 
 }  // namespace

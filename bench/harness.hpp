@@ -14,6 +14,7 @@
 
 #include <requant/core/fixed_point.hpp>
 #include <requant/core/isa.hpp>
+#include <requant/core/named_choices.hpp>
 
 namespace requant::bench {
 
@@ -37,13 +38,15 @@ enum class operation : std::uint8_t { element, integer_product, float_product };
 struct workload {
   operation kind;
   std::size_t count;
-  isa limit = isa::best;  ///< whose port limit the products are measured against
+  isa limit = isa::best;     ///< whose limit it is measured against
+  double element_bytes = 0;  ///< what an element-wise kernel reads and writes for each; 0 if it has no limit
 };
 
 /// Registers a benchmark. `prepare` is called at most once, however many repetitions there are, and is not timed.
 void add_benchmark(const title& name, const workload& work, std::function<contender()> prepare);
 
-/// The products a second of a loop that does nothing but exact multiply-adds; zero on `scalar`.
+/// The products a second of a loop that does nothing but exact multiply-adds. For elements, the bytes a second that a
+/// copy within the first-level cache reads and writes. Zero on `scalar`.
 double measure_port_limit(operation kind, isa set);
 
 /// The size of the element-wise benchmarks: whole rows of 128, within the first-level cache.
@@ -61,9 +64,10 @@ std::vector<T> random_elements(std::size_t count, unsigned seed = 1) {
 /// Registers `kernel(x, y)` on whole rows of `length` random elements.
 template <class In, class Out>
 void add_rows(const title& name, std::size_t length,
-              const std::function<void(std::span<const In>, std::span<Out>)>& kernel) {
+              const std::function<void(std::span<const In>, std::span<Out>)>& kernel,
+              double element_bytes = sizeof(In) + sizeof(Out)) {
   const std::size_t count = detail::round_up(cached_elements, length);
-  add_benchmark(name, {operation::element, count}, [=] {
+  add_benchmark(name, {operation::element, count, isa_called(name.runner), element_bytes}, [=] {
     const auto x = random_elements<In>(count);
     std::vector<Out> y(count);
     return contender{[=]() mutable { kernel(x, y); }};
