@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <utility>
 
+#include <requant/kernels/code_functions.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
 #include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/operand_checks.hpp>
@@ -22,12 +23,6 @@ step refusing_zero_divisor(block_step compute) {
     require(count == 0 || std::ranges::count(run.input<T>(1), T{0}) == 0, "integer division by zero");
     compute(run, 0, count);
   };
-}
-
-/// Whether `divisor` is -1, by which the lowest integer cannot be divided.
-template <std::integral T>
-constexpr bool is_minus_one(T divisor) noexcept {
-  return std::cmp_equal(divisor, -1);
 }
 
 }  // namespace detail
@@ -50,20 +45,13 @@ struct definition<div, Lazy> : div, detail::binary_operator {
 
   template <std::integral T>
   step prepare(signature<T>, plan_context& context) const {
-    return detail::refusing_zero_divisor<T>(detail::each_pair<T>(context, [](T a, T b) {
-      return detail::is_minus_one(b) ? static_cast<T>(0 - static_cast<std::uint64_t>(a)) : a / b;
-    }));
+    return detail::refusing_zero_divisor<T>(
+        detail::each_pair<T>(context, [](T a, T b) { return functions::quotient(a, b); }));
   }
 
   step prepare(quantized_form auto, plan_context& context) const {
-    constexpr int fraction_bits = 36;
     const detail::binary_encodings x(context);
-    const double ratio = static_cast<double>(x.a.map.scale) / x.b.map.scale / x.y.map.scale;
-    const multiplier scale = multiplier::nearest(ratio * detail::power_of_two(-fraction_bits));
-    return detail::each_code_pair(context, [scale](std::int64_t a, std::int64_t b) -> std::int64_t {
-      if (b == 0) return a << 30;
-      return detail::rescale((a << fraction_bits) / b, scale, rounding::ties_up);
-    });
+    return detail::each_code_pair(context, functions::code_quotient(x.a.map, x.b.map, x.y.map));
   }
 };
 
@@ -79,15 +67,9 @@ struct definition<mod, Lazy> : mod, detail::binary_operator {
     return (truncated < 0) == (b < 0) ? truncated : truncated + b;
   }
 
-  template <std::integral T>
+  template <class T>
   T remainder(T a, T b) const {
-    const T truncated = b == 0 || detail::is_minus_one(b) ? 0 : a % b;
-    return fmod || truncated == 0 || std::cmp_less(truncated, 0) == std::cmp_less(b, 0) ? truncated : truncated + b;
-  }
-
-  wide_real remainder(wide_real a, wide_real b) const {
-    const wide_real quotient = a / b;
-    return a - b * (fmod && quotient < 0 ? detail::math::ceil(quotient) : detail::math::floor(quotient));
+    return functions::remainder(a, b, fmod);
   }
 
   double apply(double a, double b) const { return remainder(a, b); }
@@ -95,16 +77,8 @@ struct definition<mod, Lazy> : mod, detail::binary_operator {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
     if constexpr (quantized_form<signature<T>>) {
-      // Both operands move to a shared scale that is fine enough to hold both of their scales exactly,
-      // unless those are over 2^13 apart.
       const detail::binary_encodings x(context);
-      const double unit = detail::power_of_two(detail::floor_log2(std::max(x.a.map.scale, x.b.map.scale)) - 36);
-      const std::int64_t weight_a = detail::round_half_even(x.a.map.scale / unit);
-      const std::int64_t weight_b = detail::round_half_even(x.b.map.scale / unit);
-      const multiplier scale = multiplier::nearest(unit / x.y.map.scale);
-      return detail::each_code_pair(context, [=, op = *this](std::int64_t a, std::int64_t b) {
-        return detail::rescale(op.remainder(a * weight_a, b * weight_b), scale, rounding::ties_up);
-      });
+      return detail::each_code_pair(context, functions::code_remainder(x.a.map, x.b.map, x.y.map, fmod));
     } else {
       block_step compute = detail::each_pair<T>(context, [op = *this](T a, T b) { return op.remainder(a, b); });
       if constexpr (std::integral<T>) return detail::refusing_zero_divisor<T>(compute);
@@ -125,14 +99,10 @@ struct definition<div_mod, Lazy> : div_mod, detail::binary_operator {
   }
 
   step prepare(auto, plan_context& context) const {
-    const definition<mod> modulo{{.fmod = fmod}, {}};
     const block_step remainders = detail::each_pair<std::int64_t>(
-        context, [modulo](std::int64_t a, std::int64_t b) { return modulo.remainder(a, b); });
-    const block_step quotients = detail::each_pair<std::int64_t>(context, [modulo](std::int64_t a, std::int64_t b) {
-      if (b == 0) return b;
-      if (detail::is_minus_one(b)) return static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(a));
-      return a / b - (modulo.remainder(a, b) == a % b ? 0 : 1);
-    });
+        context, [truncates = fmod](std::int64_t a, std::int64_t b) { return functions::remainder(a, b, truncates); });
+    const block_step quotients = detail::each_pair<std::int64_t>(
+        context, [truncates = fmod](std::int64_t a, std::int64_t b) { return functions::quotient(a, b, truncates); });
     return [remainders, quotients, count = context.output(0).size()](const frame& run) {
       remainders(run, 0, count);  // a block step writes output 0
       std::ranges::copy(run.output(0), run.output(1).begin());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <requant/core/convert.hpp>
+#include <requant/kernels/binary_functions.hpp>
 #include <requant/ops/arithmetic/binary.hpp>
 #include <requant/ops/arithmetic/family.hpp>
 #include <requant/ops/stated_multipliers.hpp>
@@ -55,14 +56,18 @@ struct clamped_operator : Operator, binary_operator {
   }
 
   step prepare(integer_form auto, plan_context& context) const {
-    const code_range kept{convert_element<std::int64_t>(this->min), convert_element<std::int64_t>(this->max)};
-    return context.elementwise(each_pair<std::int64_t>(context, [kept](std::uint64_t a, std::uint64_t b) {
-      return kept.clamp(static_cast<std::int64_t>(Function{}(a, b)));
-    }));
+    return context.elementwise(
+        each_pair<std::int64_t>(context, [kept = kept_integers()](std::int64_t a, std::int64_t b) {
+          return kept.clamp(functions::wrapping<Function>(a, b));
+        }));
   }
 
   step prepare(wide_form auto, plan_context& context) const {
     return each_wide_block(context, WideEntry, {this->min, this->max});
+  }
+
+  code_range kept_integers() const {
+    return {convert_element<std::int64_t>(this->min), convert_element<std::int64_t>(this->max)};
   }
 
   code_range kept_codes(const plan_context& context) const {
@@ -149,13 +154,12 @@ struct definition<prelu, Lazy> : prelu, detail::binary_operator {
   }
 
   step prepare(integer_form auto, plan_context& context) const {
-    return context.elementwise(detail::each_pair<std::int64_t>(context, [](std::int64_t x, std::uint64_t slope) {
-      return x < 0 ? static_cast<std::int64_t>(static_cast<std::uint64_t>(x) * slope) : x;
-    }));
+    return context.elementwise(detail::each_pair<std::int64_t>(
+        context, [](std::int64_t x, std::int64_t slope) { return functions::prelu(x, slope); }));
   }
 
   step prepare(wide_form auto, plan_context& context) const {
-    return detail::each_wide_pair(context, [](wide_real x, wide_real slope) { return x < 0 ? x * slope : x; });
+    return detail::each_wide_pair(context, [](wide_real x, wide_real slope) { return functions::prelu(x, slope); });
   }
 
   step prepare(quantized_form auto, plan_context& context) const {

@@ -6,6 +6,7 @@
 
 #include <requant/core/convert.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/code_functions.hpp>
 #include <requant/ops/conversion/family.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/qdq/codes.hpp>
@@ -60,8 +61,7 @@ struct definition<cast, Lazy> : cast {
   step prepare(Signature, plan_context& context) const {
     const dtype target = context.output(0).type;
     if constexpr (quantized_form<Signature>) {
-      detail::require(!is_floating(target) && target != dtype::wide, "codes become floats through Dequantize");
-      return truncate_codes(multiplier::nearest(context.input(0).map().scale), target);
+      return truncate_codes(context.input(0).map(), target);
     } else {
       const dtype source = context.input(0).type;
       if (source == target) return context.view();
@@ -73,21 +73,17 @@ struct definition<cast, Lazy> : cast {
   }
 
  private:
-  /// trunc(code * scale), saturated, as `target`, or whether the code is not zero.
-  static step truncate_codes(multiplier scale, dtype target) {
-    detail::require(scale.shift >= 0, "the input's scale is too large");
-    const bool is_signed = target == dtype::int8 || target == dtype::int16 || target == dtype::int32;
-    const code_range widest{target == dtype::int64 ? INT64_MIN : 0, INT64_MAX};
-    const auto bits = 8 * static_cast<int>(size_of(target));
-    return [scale, target, held = bits < 64 ? code_range::of_width(bits, is_signed) : widest](const frame& run) {
-      std::byte* out = run.output(0).data();
-      for (const std::int64_t code : run.input<std::int32_t>(0)) {
-        const std::int64_t whole = code * scale.mantissa / (std::int64_t{1} << std::min<int>(scale.shift, 62));
-        const std::int64_t result = target == dtype::boolean ? code : held.clamp(whole);
-        detail::convert_elements(dtype::int64, reinterpret_cast<const std::byte*>(&result), target, out, 1);
-        out += size_of(target);
+  static step truncate_codes(const affine& map, dtype target) {
+    detail::require(multiplier::nearest(map.scale).shift >= 0, "the input's scale is too large");
+    return detail::visit_dtype(target, [&]<class T>(std::type_identity<T>) -> step {
+      if constexpr (std::integral<T>) {
+        return [truncate = functions::steps_to_integer<T>(map)](const frame& run) {
+          std::ranges::transform(run.input<std::int32_t>(0), run.output<T>(0).begin(), truncate);
+        };
+      } else {
+        detail::fail("codes become floats through Dequantize");
       }
-    };
+    });
   }
 };
 

@@ -8,6 +8,7 @@
 
 #include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/code_functions.hpp>
 #include <requant/kernels/table/conversion.hpp>
 #include <requant/kernels/table/wide.hpp>
 #include <requant/ops/conversion/family.hpp>
@@ -71,11 +72,8 @@ struct definition<quantize, Lazy> : quantize {
   }
 
   step prepare(integer_form auto, plan_context& context) const {
-    const multiplier scale = multiplier::nearest(1.0 / context.output(0).map().scale);
-    return [scale](const frame& run) {
-      std::ranges::transform(run.input<std::int64_t>(0), run.output<std::int32_t>(0).begin(), [&](std::int64_t x) {
-        return saturate<qint<32>>(detail::rescale(saturate<qint<48>>(x), scale, arithmetic::exact::rounds));
-      });
+    return [to_steps = functions::integer_to_steps(context.output(0).map())](const frame& run) {
+      std::ranges::transform(run.input<std::int64_t>(0), run.output<std::int32_t>(0).begin(), to_steps);
     };
   }
 };

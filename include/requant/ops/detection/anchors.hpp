@@ -9,9 +9,9 @@
 #include <span>
 #include <utility>
 
+#include <requant/kernels/detection/decoders.hpp>
 #include <requant/ops/detection/family.hpp>
 #include <requant/ops/detection/lists.hpp>
-#include <requant/ops/detection/selection.hpp>
 
 namespace requant {
 namespace detail {
@@ -43,16 +43,8 @@ struct definition<decode_boxes, Lazy> : detail::detector<decode_boxes> {
   }
 
   template <class Real>
-  detail::image_function<Real> plan(plan_context&) const {
-    return [decode = detail::box_decoder<Real>(variances)](const detail::image_frame<Real>& image) {
-      const std::span deltas = image.input(0);
-      const std::span anchors = image.input(1, deltas.size());
-      for (std::size_t box = 0; box < deltas.size() / 4; ++box) {
-        const auto anchor = detail::centred_box<Real>::from(detail::box_at(anchors, box), false);
-        const auto found = detail::clipped(decode(anchor, detail::box_at(deltas, box)).bounds(), {1, 1});
-        std::ranges::copy(detail::corners_of(found), detail::box_at(image.output(0), box).begin());
-      }
-    };
+  detectors::decode_boxes<Real> stage(const shape_context&) const {
+    return {detail::box_decoder_of<Real>(variances)};
   }
 };
 
@@ -81,40 +73,21 @@ struct definition<decode_detections, Lazy> : detail::detector<decode_detections>
   }
 
   template <class Real>
-  detail::image_function<Real> plan(plan_context& context) const {
-    const auto boxes = static_cast<std::size_t>(context.input(0).extents[1]);
-    const auto columns = static_cast<std::size_t>(context.input(0).extents[2]);
+  detectors::decode_detections<Real> stage(const shape_context& context) const {
+    const std::size_t boxes = detail::count_along(context, 0, 1);
     const auto labels = static_cast<std::size_t>(classes);
-    const bool shares_deltas = context.input(1).rank() == 3;
-    const std::size_t deltas_of_box = shares_deltas ? 1 : static_cast<std::size_t>(context.input(1).extents[2]);
-    const Real threshold = detail::real_from<Real>(score_threshold);
-    const scratch room = context.reserve<detail::candidate<Real>>(boxes * labels);
-    const std::size_t most = keep_best ? static_cast<std::size_t>(max_boxes) : room.count;
-    return [=, decode = decoder<Real>()](const detail::image_frame<Real>& image) {
-      const auto found = detail::scores_above(image.input(0), columns, labels, threshold, image.get(room));
-      detail::list_writer<Real> list(image);
-      for (const auto& [label, box, score] : detail::best_of(found, most)) {
-        const std::size_t deltas = shares_deltas ? box : (box + 1) * deltas_of_box - labels + label;
-        list.add(static_cast<std::int64_t>(label),
-                 decode(detail::box_at(image.input(2, 4 * boxes), box), detail::box_at(image.input(1), deltas)), score);
-      }
-    };
-  }
-
- private:
-  /// (anchor, deltas) -> (y1, x1, y2, x2)
-  template <class Real>
-  auto decoder() const {
-    const std::array limits{detail::real_from<Real>(image_size[0]), detail::real_from<Real>(image_size[1])};
-    const detail::box_decoder<Real> move(variances, max_log_scale);
-    return [op = *this, limits, move](std::span<const Real> anchor, std::span<const Real> deltas) {
-      detail::centred_box<Real> box = move(detail::centred_box<Real>::from(anchor, op.center_point_box), deltas);
-      if (op.x_first) box = {{box.centre[1], box.centre[0]}, {box.size[1], box.size[0]}};
-      for (std::size_t axis = 0; op.cap_size && axis < 2; ++axis) {
-        box.size[axis] = std::clamp<Real>(box.size[axis], 0, limits[axis]);
-      }
-      return detail::corners_of(op.clip ? detail::clipped(box.bounds(), limits) : box.bounds());
-    };
+    return {.boxes = boxes,
+            .columns = detail::count_along(context, 0, 2),
+            .classes = labels,
+            .deltas_of_box = context.input(1).rank() == 3 ? 0 : detail::count_along(context, 1, 2),
+            .most = keep_best ? static_cast<std::size_t>(max_boxes) : boxes * labels,
+            .threshold = detail::real_from<Real>(score_threshold),
+            .decode = detail::box_decoder_of<Real>(variances, max_log_scale),
+            .image_size = detail::real_pair<Real>(image_size[0], image_size[1]),
+            .has_centres = center_point_box,
+            .is_x_first = x_first,
+            .caps_size = cap_size,
+            .clips = clip};
   }
 };
 
@@ -126,7 +99,8 @@ struct definition<multibox_transform_loc, Lazy> : detail::detector<multibox_tran
     detail::expect_reals(context, 1, "deltas", {scores[0], 4 * scores[2]});
     detail::expect_anchors(context, 2, scores[0], scores[2]);
     detail::require_outputs(context, 2);
-    context.set_output(0, context.input(0).type, {scores[0], scores[2], row_size});
+    context.set_output(0, context.input(0).type,
+                       {scores[0], scores[2], detectors::multibox_transform<double>::row_size});
     context.set_output(1, dtype::int64, {scores[0]});
   }
 
@@ -140,32 +114,10 @@ struct definition<multibox_transform_loc, Lazy> : detail::detector<multibox_tran
   }
 
   template <class Real>
-  detail::image_function<Real> plan(plan_context& context) const {
-    const auto columns = static_cast<std::size_t>(context.input(0).extents[1]);
-    const auto boxes = static_cast<std::size_t>(context.input(0).extents[2]);
-    const Real threshold = detail::real_from<Real>(score_threshold);
-    return [=, decode = detail::box_decoder<Real>(variances)](const detail::image_frame<Real>& image) {
-      const std::span scores = image.input(0);
-      std::ranges::fill(image.output(0), Real(-1));
-      auto row = image.output(0).begin();
-      for (std::size_t box = 0; box < boxes; ++box) {
-        std::size_t best = 1;
-        for (std::size_t column = 2; column < columns; ++column) {
-          if (scores[column * boxes + box] > scores[best * boxes + box]) best = column;
-        }
-        if (scores[best * boxes + box] <= threshold) continue;
-        const auto anchor = detail::centred_box<Real>::from(detail::box_at(image.input(2, 4 * boxes), box), false);
-        const auto found = detail::clipped(decode(anchor, detail::box_at(image.input(1), box)).bounds(), {1, 1});
-        *row++ = static_cast<Real>(best - 1);
-        *row++ = scores[best * boxes + box];
-        row = std::ranges::copy(detail::corners_of(found), row).out;
-        ++image.integer_output(1).front();
-      }
-    };
+  detectors::multibox_transform<Real> stage(const shape_context& context) const {
+    return {detail::count_along(context, 0, 1), detail::count_along(context, 0, 2),
+            detail::real_from<Real>(score_threshold), detail::box_decoder_of<Real>(variances)};
   }
-
- private:
-  static constexpr std::int64_t row_size = 6;
 };
 
 }  // namespace ops

@@ -10,118 +10,109 @@
 #include <vector>
 
 #include <requant/graph/shared_function.hpp>
-#include <requant/ops/detection/real_math.hpp>
+#include <requant/kernels/detection/detect.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/real_operands.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
 namespace requant::detail {
 
-/// Where each real operand of a node is kept as `Real`s. The others have no room.
-template <class Real>
-struct real_areas {
-  std::vector<scratch<Real>> inputs;
-  std::vector<scratch<Real>> outputs;
-  std::size_t images = 0;
-};
-
-/// One image's part of each operand. The outputs are all zeros at first.
-template <class Real>
-class image_frame {
- public:
-  image_frame(const frame& run, const real_areas<Real>& areas, std::size_t image) noexcept
-      : run_(run), areas_(areas), image_(image) {}
-
-  std::span<const Real> input(std::size_t index) const noexcept { return part_of(run_.get(areas_.inputs[index])); }
-  std::span<Real> output(std::size_t index) const noexcept { return part_of(run_.get(areas_.outputs[index])); }
-
-  /// The `count` elements of an input that all the images may share.
-  std::span<const Real> input(std::size_t index, std::size_t count) const noexcept {
-    return areas_.inputs[index].count == count ? run_.get(areas_.inputs[index]) : input(index);
+REQUANT_LAZY void refuse_bad_list(const list_fault& bad) {
+  if (!bad) return;
+  switch (bad->where) {
+    case bad_list::part::groups: fail("a list with room for ", bad->limit, " classes cannot have ", bad->found);
+    case bad_list::part::count: fail("a count of ", bad->found, " does not fit a list of ", bad->limit, " boxes");
+    case bad_list::part::groups_of_output: fail(bad->found, " classes do not fit ", bad->limit, " counts");
+    case bad_list::part::index: fail("the index ", bad->found, " is outside the boxes");
   }
+}
 
-  std::span<const std::int64_t> integer_input(std::size_t index) const noexcept {
-    return part_of(run_.input<std::int64_t>(index));
+/// The function from a real number to the element of `target` that stands for it.
+template <class T>
+auto coordinate_writer(const operand& target) {
+  if constexpr (std::same_as<T, centered>) {
+    return real_to_steps(target.map());
+  } else {
+    return [](double number) { return static_cast<float>(number); };
   }
+}
 
-  std::span<std::int64_t> integer_output(std::size_t index) const noexcept {
-    return part_of(run_.output<std::int64_t>(index));
-  }
-
-  template <class T>
-  std::span<T> get(const scratch<T>& area) const noexcept {
-    return run_.get(area);
-  }
-
- private:
-  template <class T>
-  std::span<T> part_of(std::span<T> all) const noexcept {
-    const std::size_t size = all.size() / areas_.images;
-    return all.subspan(image_ * size, size);
-  }
-
-  const frame& run_;
-  const real_areas<Real>& areas_;
-  std::size_t image_;
-};
-
-template <class Real>
-using image_function = shared_function<void(const image_frame<Real>&)>;
-
-/// Converts the real inputs, calls a function for each image, and converts the real outputs.
+/// Converts the real inputs, runs a stage, and converts the real outputs.
 template <class T>
 class image_step {
  public:
   using real = real_of<T>;
+  using operands = detector_operands<real>;
+  using stage_function = shared_function<list_fault(const operands&, std::span<std::byte> scratch)>;
 
-  image_step(plan_context& context, image_function<real> detect) : detect_(std::move(detect)) {
-    areas_.images = static_cast<std::size_t>(context.input(0).extents.front());
-    areas_.inputs.resize(context.input_count());
-    areas_.outputs.resize(context.output_count());
+  image_step(plan_context& context, std::size_t scratch_bytes, stage_function detect)
+      : detect_(std::move(detect)),
+        images_(static_cast<std::size_t>(context.input(0).extents.front())),
+        area_(context.reserve<std::byte>(scratch_bytes)) {
+    require(context.input_count() <= operands::most_inputs && context.output_count() <= operands::most_outputs,
+            "it has too many operands");
     for (std::size_t index = 0; index < context.input_count(); ++index) {
       if (context.has_input(index) && holds_reals(context.input(index))) {
         sampler::require_reals(context, index);
-        areas_.inputs[index] = context.reserve<real>(context.input(index).size());
-        readers_.emplace_back(index, coordinate_reader<T>(context.input(index)));
+        inputs_.push_back(
+            {index, context.reserve<real>(context.input(index).size()), coordinate_reader<T>(context.input(index))});
       } else {
         context.read_as(index, dtype::int64);
+        integer_inputs_.push_back(index);
       }
     }
     for (std::size_t index = 0; index < context.output_count(); ++index) {
-      if (!holds_reals(context.output(index))) {
-        require(context.output(index).type == dtype::int64, "output ", index, " must be quantized, as input 0 is");
-        continue;
+      const operand& result = context.output(index);
+      if (holds_reals(result)) {
+        outputs_.push_back({index, context.reserve<real>(result.size()), coordinate_writer<T>(result)});
+      } else {
+        require(result.type == dtype::int64, "output ", index, " must be quantized, as input 0 is");
+        integer_outputs_.push_back(index);
       }
-      areas_.outputs[index] = context.reserve<real>(context.output(index).size());
-      writers_.emplace_back(index, coordinate_writer<T>(context.output(index)));
     }
   }
 
   void operator()(const frame& run) const {
-    for (const auto& [index, read] : readers_) {
-      std::ranges::transform(run.input<element_of<T>>(index), run.get(areas_.inputs[index]).begin(), read);
+    operands all{.images = images_};
+    for (const auto& [index, area, read] : inputs_) {
+      std::ranges::transform(run.input<element_of<T>>(index), run.get(area).begin(), read);
+      all.real_inputs[index] = run.get(area);
     }
-    for (std::size_t index = 0; index < areas_.outputs.size(); ++index) {
-      std::ranges::fill(run.output(index), std::byte{0});
-      std::ranges::fill(run.get(areas_.outputs[index]), real{});
+    for (const auto& output : outputs_) {
+      all.real_outputs[output.index] = run.get(output.area);
     }
-    for (std::size_t image = 0; image < areas_.images; ++image) {
-      detect_({run, areas_, image});
+    for (const std::size_t index : integer_inputs_) {
+      all.integer_inputs[index] = run.input<std::int64_t>(index);
     }
-    for (const auto& [index, write] : writers_) {
-      std::ranges::transform(run.get(areas_.outputs[index]), run.output<element_of<T>>(index).begin(), write);
+    for (const std::size_t index : integer_outputs_) {
+      all.integer_outputs[index] = run.output<std::int64_t>(index);
+    }
+    refuse_bad_list(detect_(all, run.get(area_)));
+    for (const auto& [index, area, write] : outputs_) {
+      std::ranges::transform(run.get(area), run.output<element_of<T>>(index).begin(), write);
     }
   }
 
  private:
-  image_function<real> detect_;
-  real_areas<real> areas_;
-  std::vector<std::pair<std::size_t, coordinate_reader<T>>> readers_;
-  std::vector<std::pair<std::size_t, coordinate_writer<T>>> writers_;
+  /// An operand that is kept as real numbers while the stage runs.
+  template <class Conversion>
+  struct real_operand {
+    std::size_t index;
+    scratch<real> area;
+    Conversion convert;
+  };
+
+  stage_function detect_;
+  std::size_t images_;
+  scratch<std::byte> area_;
+  std::vector<real_operand<coordinate_reader<T>>> inputs_;
+  std::vector<real_operand<decltype(coordinate_writer<T>(operand{}))>> outputs_;
+  std::vector<std::size_t> integer_inputs_;
+  std::vector<std::size_t> integer_outputs_;
 };
 
-/// The definition gives `template <class Real> image_function<Real> plan(plan_context&) const`. The first axis of input
-/// 0 counts the images, and output 0 is real. Both forms hold real inputs to within +-`farthest_pixel`.
+/// The definition gives `stage<Real>(context)`, one of `requant::detectors`. The first axis of input 0 counts the
+/// images, and output 0 is real. Both forms hold real inputs to within +-`farthest_pixel`.
 template <class Operator>
 struct detector : Operator {
   using signatures = forms<signature<float>, signature<centered>>;
@@ -129,8 +120,11 @@ struct detector : Operator {
 
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    return image_step<T>(context,
-                         static_cast<const ops::definition<Operator>&>(*this).template plan<real_of<T>>(context));
+    const auto stage = static_cast<const ops::definition<Operator>&>(*this).template stage<real_of<T>>(context);
+    return image_step<T>(context, stage.room().bytes(),
+                         [stage](const detector_operands<real_of<T>>& all, std::span<std::byte> area) {
+                           return kernels::detect(stage, all, area);
+                         });
   }
 };
 
@@ -155,6 +149,11 @@ REQUANT_LAZY shape extents_of_rank(const shape_context& context, std::size_t ind
   const shape& extents = context.input(index).extents;
   require(extents.size() == rank, "the ", role, " must have ", rank, " axes but have the shape ", extents);
   return extents;
+}
+
+/// The extent of one axis of an input.
+REQUANT_LAZY std::size_t count_along(const shape_context& context, std::size_t index, std::size_t axis) {
+  return static_cast<std::size_t>(context.input(index).extents[axis]);
 }
 
 /// Constants get 16 bits.

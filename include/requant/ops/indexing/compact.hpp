@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include <requant/kernels/placement.hpp>
 #include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 #include <requant/ops/lines.hpp>
@@ -25,18 +26,11 @@ struct definition<compact, Lazy> : compact, detail::data_mover {
 
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::boolean);
-    const detail::axis_split around = detail::split_operand(context.input(0), axis);
-    return [around, bytes = around.inner * size_of(context.input(0).type),
+    return [around = detail::split_operand(context.input(0), axis), width = size_of(context.input(0).type),
             zero = detail::element_bytes::zero_of(context.output(0))](const frame& run) {
-      const std::span selector = run.input<bool>(1);
       zero.fill(run.output(0));
-      for (std::size_t block = 0; block < around.outer; ++block) {
-        std::byte* y = run.output(0).data() + block * around.extent * bytes;
-        for (std::size_t slice = 0; slice < selector.size(); ++slice) {
-          if (selector[slice]) y = std::copy_n(run.input(0).data() + (block * around.extent + slice) * bytes, bytes, y);
-        }
-      }
-      std::ranges::fill(run.output<std::int64_t>(1), std::ranges::count(selector, true));
+      const std::int64_t count = kernels::compact(around, run.input<bool>(1), width, run.input(0), run.output(0));
+      std::ranges::fill(run.output<std::int64_t>(1), count);
     };
   }
 };

@@ -7,20 +7,14 @@
 #include <limits>
 #include <span>
 
+#include <requant/kernels/gather.hpp>
+#include <requant/ops/lines.hpp>
 #include <requant/ops/movement/data_mover.hpp>
 
 namespace requant::detail {
 
-/// An index that may count from the end, as a position.
-REQUANT_LAZY std::size_t checked_index(std::int64_t index, std::int64_t extent) {
-  require(-extent <= index && index < extent, "the index ", index, " is outside an axis of ", extent);
-  return static_cast<std::size_t>(index < 0 ? index + extent : index);
-}
-
-/// `checked_index`, but with `or_last` an index outside the axis stands for its last element.
-REQUANT_LAZY std::size_t checked_index(std::int64_t index, std::int64_t extent, bool or_last) {
-  const bool is_outside = index < -extent || index >= extent;
-  return checked_index(or_last && is_outside ? -1 : index, extent);
+REQUANT_LAZY void refuse_bad_index(const kernel_fault& bad) {
+  if (bad) fail("the index ", bad->found, " is outside an axis of ", bad->limit);
 }
 
 /// What ends a padded list of the integer dtype numbered `type`: its largest number.
@@ -30,9 +24,6 @@ REQUANT_LAZY std::int64_t end_marker(std::int64_t type) {
   const bool is_signed = to_string(listed).starts_with("int");
   return std::numeric_limits<std::int64_t>::max() >> (63 - 8 * size_of(listed) + (is_signed ? 1 : 0));
 }
-
-/// Called with the number of a run of elements, and the position of the run in the indexed tensor, counted in runs.
-using position_visitor = function_ref<void(std::size_t run, std::size_t position)>;
 
 /// The indices of GatherElements and ScatterElements: each replaces one coordinate of its own position.
 class element_indexing {
@@ -53,20 +44,7 @@ class element_indexing {
   }
 
   const shape& selected_extents() const noexcept { return extents_; }
-  std::size_t run_length() const noexcept { return 1; }
-
-  REQUANT_LAZY void for_each(std::span<const std::int64_t> indices, position_visitor visit) const {
-    std::array<std::int64_t, max_rank> coordinates{};
-    std::int64_t base = 0;
-    for (std::size_t i = 0; i < indices.size(); ++i) {
-      visit(i, static_cast<std::size_t>(base) + checked_index(indices[i], axis_extent_, or_last_) * axis_stride_);
-      for (std::size_t axis = extents_.size(); axis-- > 0;) {
-        base += strides_[axis];
-        if (++coordinates[axis] < extents_[axis]) break;
-        base -= strides_[axis] * std::exchange(coordinates[axis], 0);
-      }
-    }
-  }
+  element_indices view() const noexcept { return {extents_, strides_, axis_extent_, axis_stride_, or_last_}; }
 
  private:
   shape extents_;
@@ -96,18 +74,7 @@ class tuple_indexing {
   }
 
   const shape& selected_extents() const noexcept { return selected_; }
-  std::size_t run_length() const noexcept { return run_length_; }
-
-  REQUANT_LAZY void for_each(std::span<const std::int64_t> indices, position_visitor visit) const {
-    auto index = indices.begin();
-    for (std::size_t row = 0; index != indices.end(); ++row) {
-      std::size_t position = row / rows_per_batch_;
-      for (const std::int64_t extent : indexed_) {
-        position = position * static_cast<std::size_t>(extent) + checked_index(*index++, extent, or_last_);
-      }
-      visit(row, position);
-    }
-  }
+  tuple_indices view() const noexcept { return {indexed_, run_length_, rows_per_batch_, or_last_}; }
 
  private:
   bool or_last_;
@@ -122,7 +89,7 @@ class axis_indexing {
  public:
   REQUANT_LAZY axis_indexing(const shape& data, const shape& indices, std::int64_t axis) : selected_(data) {
     const std::size_t along = resolve_axis(axis, data.size());
-    data_ = split_at(data, along);
+    data_ = lines_of(data, axis);
     const auto place = selected_.erase(selected_.begin() + static_cast<std::ptrdiff_t>(along));
     selected_.insert(place, indices.begin(), indices.end());
   }
@@ -131,31 +98,18 @@ class axis_indexing {
       : axis_indexing(context.input(0).extents, index_input(context, 1).extents, axis) {}
 
   const shape& selected_extents() const noexcept { return selected_; }
-  std::size_t run_length() const noexcept { return data_.inner; }
-
-  template <class Visitor>
-  void for_each(std::span<const std::int64_t> indices, const Visitor& visit) const {
-    std::size_t run = 0;
-    for (std::size_t block = 0; block < data_.outer; ++block) {
-      for (const std::int64_t index : indices) {
-        visit(run++, block * data_.extent + checked_index(index, static_cast<std::int64_t>(data_.extent)));
-      }
-    }
-  }
+  axis_indices view() const noexcept { return {data_}; }
 
  private:
   shape selected_;
-  axis_split data_{};
+  line_shape data_;
 };
 
 /// Copies the runs of `x` that `indices` pick to `y`.
 template <class Indexing>
 void gather_runs(const Indexing& indexing, std::span<const std::int64_t> indices, dtype type,
                  std::span<const std::byte> x, std::span<std::byte> y) {
-  const std::size_t bytes = indexing.run_length() * size_of(type);
-  indexing.for_each(indices, [&](std::size_t run, std::size_t position) {
-    std::copy_n(x.data() + position * bytes, bytes, y.data() + run * bytes);
-  });
+  refuse_bad_index(kernels::gather(indexing.view(), indices, size_of(type), x, y));
 }
 
 }  // namespace requant::detail

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <span>
 
+#include <requant/kernels/padded_lists.hpp>
 #include <requant/ops/element_of.hpp>
 #include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
-#include <requant/ops/reduction/best_position.hpp>
 
 namespace requant {
 namespace detail {
@@ -42,33 +42,14 @@ struct definition<ctc_greedy_decoder, Lazy> : ctc_greedy_decoder {
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
     context.read_as(1, dtype::int64);
-    return [*this, steps = context.input(0).extents[1], classes = detail::split_operand(context.input(0), 2),
+    return [merges = merge_repeated, scores = detail::split_operand(context.input(0), 1),
             padding = detail::end_marker(to)](const frame& run) {
-      std::ranges::fill(run.output<std::int64_t>(0), padding);
-      const std::span lengths = run.input<std::int64_t>(1);
-      for (std::size_t row = 0; row < lengths.size(); ++row) {
-        const std::int64_t used = lengths[row] > 0 ? std::min(lengths[row], steps) : steps;
-        decode(run.input<detail::element_of<T>>(0).subspan(row * steps * classes.extent, used * classes.extent),
-               classes, run.output<std::int64_t>(0).subspan(row * length, length));
-      }
+      const std::span labels = run.output<std::int64_t>(0);
+      std::ranges::fill(labels, padding);
+      const kernel_fault bad = kernels::ctc_greedy_decode(scores, merges, run.input<detail::element_of<T>>(0),
+                                                          run.input<std::int64_t>(1), labels);
+      if (bad) detail::fail("a sample has more than ", bad->limit, " labels");
     };
-  }
-
- private:
-  template <class T>
-  void decode(std::span<const T> scores, const detail::axis_split& classes, std::span<std::int64_t> labels) const {
-    const std::size_t blank = classes.extent - 1;
-    std::size_t count = 0;
-    std::size_t previous = blank;
-    for (std::size_t time = 0; time < scores.size() / classes.extent; ++time) {
-      const std::size_t best =
-          detail::position_of_best(detail::line(scores, classes, time), classes.extent, true, false);
-      if (best != blank && !(merge_repeated && best == previous)) {
-        detail::require(count < labels.size(), "a sample has more than ", length, " labels");
-        labels[count++] = static_cast<std::int64_t>(best);
-      }
-      previous = best;
-    }
   }
 };
 
@@ -83,22 +64,11 @@ struct definition<collapse_repeated, Lazy> : collapse_repeated, detail::data_mov
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
     const operand& x = context.input(0);
-    return [room = length, steps = x.extents[1], width = size_of(x.type),
+    return [steps = static_cast<std::size_t>(x.extents[1]), width = size_of(x.type),
             zero = detail::element_bytes::zero_of(x)](const frame& run) {
       zero.fill(run.output(0));
-      const std::span lengths = run.input<std::int64_t>(1);
-      for (std::size_t row = 0; row < lengths.size(); ++row) {
-        const auto label = [&](std::int64_t time) { return run.input(0).subspan((row * steps + time) * width, width); };
-        std::int64_t count = 0;
-        for (std::int64_t time = 0; time < std::min(lengths[row], steps); ++time) {
-          if (time > 0 && std::ranges::equal(label(time), label(time - 1))) continue;
-          if (count < room && !run.output(0).empty()) {
-            std::ranges::copy(label(time), &run.output(0)[(row * room + count) * width]);
-          }
-          ++count;
-        }
-        if (!run.output(1).empty()) run.output<std::int64_t>(1)[row] = count;
-      }
+      kernels::collapse_repeated(steps, run.input<std::int64_t>(1), width, run.input(0), run.output(0),
+                                 run.output<std::int64_t>(1));
     };
   }
 };
@@ -120,21 +90,9 @@ struct definition<accidental_hits, Lazy> : accidental_hits {
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
     return [row_length = context.input(0).extents[1]](const frame& run) {
-      const std::span labels = run.input<std::int64_t>(0);
-      const std::span candidates = run.input<std::int64_t>(1);
-      const std::span rows = run.output<std::int64_t>(0);
-      const std::span positions = run.output<std::int64_t>(1);
-      std::ranges::fill(rows, 0);
-      std::ranges::fill(positions, 0);
-      std::int64_t count = 0;
-      for (std::int64_t i = 0; i < std::ssize(labels); ++i) {
-        for (std::int64_t j = 0; j < std::ssize(candidates) && count < std::ssize(rows); ++j) {
-          if (labels[i] != candidates[j]) continue;
-          rows[count] = i / row_length;
-          positions[count++] = j;
-        }
-      }
-      run.output<std::int64_t>(2)[0] = count;
+      run.output<std::int64_t>(2)[0] =
+          kernels::accidental_hits(row_length, run.input<std::int64_t>(0), run.input<std::int64_t>(1),
+                                   run.output<std::int64_t>(0), run.output<std::int64_t>(1));
     };
   }
 };

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include <requant/kernels/padded_lists.hpp>
 #include <requant/ops/element_of.hpp>
 #include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
@@ -33,34 +34,26 @@ struct definition<batch_gather, Lazy> : batch_gather, detail::data_mover {
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
     const operand& x = context.input(0);
-    const std::size_t samples = detail::element_count(std::span(x.extents).first(batch_dims));
-    detail::axis_split bytes = detail::split_operand(x, axis);
-    bytes.outer /= samples;
-    bytes.inner *= size_of(x.type);
-    const bool pads_with_code_zero = context.arithmetic() == arithmetic_kind::compass;
-    const auto zero = detail::element_bytes::zero_of(pads_with_code_zero ? operand{x.type} : x);
-    return [samples, bytes, zero](const frame& run) {
-      for (std::size_t sample = 0; sample < samples; ++sample) {
-        const auto part = [&](auto all) { return all.subspan(all.size() / samples * sample, all.size() / samples); };
-        zero.fill(gather_sample(part(run.input(0)), bytes, part(run.input<std::int64_t>(1)), part(run.output(0))));
-      }
+    const auto zero = detail::element_bytes::zero_of(pads_with_code_zero(context) ? operand{x.type} : x);
+    return [count = samples(context), data = sample_shape(context), width = size_of(x.type), zero](const frame& run) {
+      zero.fill(run.output(0));
+      detail::refuse_bad_index(
+          kernels::batch_gather(count, data, run.input<std::int64_t>(1), width, run.input(0), run.output(0)));
     };
   }
 
- private:
-  /// Returns the part of `y` that is left over.
-  static std::span<std::byte> gather_sample(std::span<const std::byte> x, const detail::axis_split& bytes,
-                                            std::span<const std::int64_t> indices, std::span<std::byte> y) {
-    const auto extent = static_cast<std::int64_t>(bytes.extent);
-    for (std::size_t block = 0; block < bytes.outer; ++block) {
-      for (const std::int64_t index : indices) {
-        if (index == extent) continue;
-        const std::size_t position = block * bytes.extent + detail::checked_index(index, extent);
-        std::copy_n(&x[position * bytes.inner], bytes.inner, y.begin());
-        y = y.subspan(bytes.inner);
-      }
-    }
-    return y;
+  static bool pads_with_code_zero(const plan_context& context) {
+    return context.arithmetic() == arithmetic_kind::compass;
+  }
+
+  std::size_t samples(const shape_context& context) const {
+    return detail::element_count(std::span(context.input(0).extents).first(batch_dims));
+  }
+
+  line_shape sample_shape(const shape_context& context) const {
+    line_shape data = detail::split_operand(context.input(0), axis);
+    data.outer /= samples(context);
+    return data;
   }
 };
 
@@ -79,15 +72,9 @@ struct definition<repeat, Lazy> : repeat {
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
     return [](const frame& run) {
-      const std::span counts = run.input<std::int64_t>(1);
-      std::span rest = run.output<std::int64_t>(0);
-      for (std::size_t i = 0; i < counts.size(); ++i) {
-        detail::require(0 <= counts[i] && counts[i] <= std::ssize(rest), "the count ", counts[i],
-                        " is negative or overfills the output");
-        std::fill_n(rest.begin(), counts[i], run.input<std::int64_t>(0)[i]);
-        rest = rest.subspan(counts[i]);
-      }
-      std::ranges::fill(rest, 0);
+      const kernel_fault bad =
+          kernels::repeat(run.input<std::int64_t>(0), run.input<std::int64_t>(1), run.output<std::int64_t>(0));
+      if (bad) detail::fail("the count ", bad->found, " is negative or overfills the output");
     };
   }
 };
@@ -107,19 +94,10 @@ struct definition<non_zero_rows, Lazy> : non_zero_rows {
 
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
-    return
-        [view = detail::strided_view::of(context.input(0).extents), marker = detail::end_marker(to)](const frame& run) {
-          const std::span x = run.input<detail::element_of<T>>(0);
-          const std::span y = run.output<std::int64_t>(0);
-          std::ranges::fill(y, 0);
-          auto next = y.begin();
-          for (std::int64_t position = 0; position < std::ssize(x); ++position) {
-            for (std::size_t axis = 0; x[position] != 0 && axis < view.extents.size(); ++axis) {
-              *next++ = position / view.strides[axis] % view.extents[axis];
-            }
-          }
-          if (next != y.end()) std::fill_n(next, view.extents.size(), marker);
-        };
+    return [extents = context.input(0).extents, marker = detail::end_marker(to)](const frame& run) {
+      using element = detail::element_of<T>;
+      kernels::non_zero_rows(extents, run.input<element>(0), element{0}, marker, run.output<std::int64_t>(0));
+    };
   }
 };
 

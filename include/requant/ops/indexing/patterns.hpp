@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include <requant/kernels/placement.hpp>
 #include <requant/ops/indexing/family.hpp>
 #include <requant/ops/indexing/indices.hpp>
 
@@ -36,17 +37,10 @@ struct definition<one_hot, Lazy> : one_hot {
   step prepare(auto, plan_context& context) const {
     context.read_as(0, dtype::int64);
     const operand& y = context.output(0);
-    const detail::axis_split around = detail::split_at(y.extents, detail::resolve_axis(axis, y.rank()));
+    const line_shape around = detail::split_operand(y, axis);
     return [around, type = y.type](const frame& run) {
       detail::element_bytes(type, run.input(2).data(), type).fill(run.output(0));
-      const std::span<const std::byte> on = run.input(2).subspan(size_of(type));
-      const std::span<const std::int64_t> indices = run.input<std::int64_t>(0);
-      const auto depth = static_cast<std::int64_t>(around.extent);
-      for (std::size_t i = 0; i < indices.size(); ++i) {
-        if (indices[i] < -depth || indices[i] >= depth) continue;
-        const std::size_t row = i / around.inner * around.extent + detail::checked_index(indices[i], depth);
-        std::ranges::copy(on, &run.output(0)[(row * around.inner + i % around.inner) * on.size()]);
-      }
+      kernels::one_hot(around, run.input<std::int64_t>(0), run.input(2).subspan(size_of(type)), run.output(0));
     };
   }
 };
@@ -63,17 +57,11 @@ struct definition<trilu, Lazy> : trilu, detail::data_mover {
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
     const operand& x = context.input(0);
-    return [keeps_upper = upper, rows = x.extents[x.rank() - 2], columns = x.extents.back(), width = size_of(x.type),
+    return [keeps_upper = upper, matrices = detail::split_operand(x, -2), width = size_of(x.type),
             zero = detail::element_bytes::zero_of(x)](const frame& run) {
-      const std::int64_t k = run.input(1).empty() ? 0 : std::clamp(run.input<std::int64_t>(1)[0], -rows, columns);
-      std::ranges::copy(run.input(0), run.output(0).begin());
-      std::span<std::byte> rest = run.output(0);
-      for (std::int64_t row = 0; !rest.empty(); row = (row + 1) % rows) {
-        const std::span<std::byte> line = rest.first(columns * width);
-        const std::size_t cut = std::clamp<std::int64_t>(row + k + (keeps_upper ? 0 : 1), 0, columns) * width;
-        zero.fill(keeps_upper ? line.first(cut) : line.subspan(cut));
-        rest = rest.subspan(line.size());
-      }
+      const std::int64_t k = run.input(1).empty() ? 0 : run.input<std::int64_t>(1)[0];
+      zero.fill(run.output(0));
+      kernels::copy_triangle(matrices, k, keeps_upper, width, run.input(0), run.output(0));
     };
   }
 };
@@ -93,22 +81,11 @@ struct definition<reverse_sequence, Lazy> : reverse_sequence, detail::data_mover
 
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
-    const operand& x = context.input(0);
-    shape strides = detail::row_major_strides(x.extents);
-    for (std::int64_t& stride : strides) {
-      stride *= static_cast<std::int64_t>(size_of(x.type));
-    }
-    return [steps = x.extents[time_axis], time_stride = strides[time_axis], batch_stride = strides[batch_axis],
-            bytes = strides[1]](const frame& run) {
-      std::int64_t sample = 0;
-      for (const std::int64_t length : run.input<std::int64_t>(1)) {
-        detail::require(0 <= length && length <= steps, "the length ", length, " is outside a sequence of ", steps);
-        for (std::int64_t time = 0; time < steps; ++time) {
-          const std::int64_t source = time < length ? length - 1 - time : time;
-          std::copy_n(&run.input(0)[sample + source * time_stride], bytes, &run.output(0)[sample + time * time_stride]);
-        }
-        sample += batch_stride;
-      }
+    return [steps = detail::split_operand(context.input(0), time_axis).extent,
+            is_batch_first = batch_axis == 0](const frame& run) {
+      const kernel_fault bad =
+          kernels::reverse_sequences(steps, is_batch_first, run.input<std::int64_t>(1), run.input(0), run.output(0));
+      if (bad) detail::fail("the length ", bad->found, " is outside a sequence of ", bad->limit);
     };
   }
 };

@@ -28,31 +28,20 @@ struct definition<unpool, Lazy> : unpool, detail::data_mover {
   step prepare(auto, plan_context& context) const {
     context.read_as(1, dtype::int64);
     const operand& x = context.input(0);
-    const detail::axis_split map{static_cast<std::size_t>(x.extents.front()), detail::element_count(sizes),
-                                 static_cast<std::size_t>(x.extents.back())};
-    return [map, order = detail::position_order::named(flatten, map.extent, map.inner), width = size_of(x.type),
+    const line_shape map = map_of(x);
+    return [map, order = detail::position_order_named(flatten, map.extent, map.inner), width = size_of(x.type),
             zero = detail::element_bytes::zero_of(x)](const frame& run) {
       zero.fill(run.output(0));
-      const std::span positions = run.input<std::int64_t>(1);
-      for (std::size_t i = 0; i < positions.size(); ++i) {
-        const std::size_t target = locate(positions[i], order, map, i / (positions.size() / map.outer), i % map.inner);
-        std::copy_n(&run.input(0)[i * width], width, &run.output(0)[target * width]);
-      }
+      const kernel_fault bad =
+          kernels::unpool(map, order, run.input<std::int64_t>(1), width, run.input(0), run.output(0));
+      if (bad) detail::fail("the position ", bad->found, " is outside a map of ", bad->limit);
     };
   }
 
- private:
-  /// The offset in a map of [samples, pixels, channels] at which an element of `sample` and `channel` lands.
-  static std::size_t locate(std::int64_t position, const detail::position_order& order, const detail::axis_split& map,
-                            std::size_t sample, std::size_t channel) {
-    const std::size_t count =
-        (order.per_sample > 0 ? map.outer : 1) * map.extent * (order.per_channel > 0 ? map.inner : 1);
-    detail::require(position >= 0 && std::cmp_less(position, count), "the position ", position, " is outside a map of ",
-                    count);
-    const auto place = static_cast<std::size_t>(position);
-    if (order.per_sample > 0) sample = place / order.per_sample;
-    if (order.per_channel > 0) channel = place / order.per_channel % map.inner;
-    return (sample * map.extent + place / order.per_pixel % map.extent) * map.inner + channel;
+  /// The output as [samples, pixels, channels].
+  line_shape map_of(const operand& x) const {
+    return {static_cast<std::size_t>(x.extents.front()), detail::element_count(sizes),
+            static_cast<std::size_t>(x.extents.back())};
   }
 };
 

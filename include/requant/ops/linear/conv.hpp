@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <span>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/exact_products.hpp>
 #include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/layer_step.hpp>
 #include <requant/ops/terms.hpp>
@@ -100,13 +100,8 @@ struct definition<linear, Lazy> : linear {
     const auto columns = static_cast<std::size_t>(context.input(1).extents.front());
     const auto depth = static_cast<std::size_t>(context.input(1).extents.back());
     return [=, low = wide_real(clamp.min), high = wide_real(clamp.max)](const frame& run) {
-      const std::span y = run.output<wide_real>(0);
-      for (std::size_t i = 0; i < y.size(); ++i) {
-        const std::span row = run.input<wide_real>(0).subspan(i / columns * depth, depth);
-        const std::span weights = run.input<wide_real>(1).subspan(i % columns * depth, depth);
-        const wide_real bias = run.input(2).empty() ? 0 : run.input<wide_real>(2)[i % columns];
-        y[i] = std::min(std::max(std::inner_product(row.begin(), row.end(), weights.begin(), bias), low), high);
-      }
+      kernels::wide_linear(depth, columns, run.input<wide_real>(0), run.input<wide_real>(1), run.input<wide_real>(2),
+                           low, high, run.output<wide_real>(0));
     };
   }
 

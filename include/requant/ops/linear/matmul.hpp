@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/exact_products.hpp>
 #include <requant/ops/linear/family.hpp>
 #include <requant/ops/linear/layer_step.hpp>
 #include <requant/ops/linear/matrix_places.hpp>
@@ -213,21 +214,13 @@ struct definition<matmul, Lazy> : matmul {
  private:
   template <class T>
   step multiply_one_by_one(const detail::product_batch& batch, T factor) const {
-    const std::size_t depth_stride = transpose_b ? 1 : batch.columns;
-    const std::size_t column_stride = transpose_b ? batch.depth : 1;
-    return [=, pairs = batch.pairs()](const frame& run) {
+    return [=, pairs = batch.pairs(), is_b_transposed = transpose_b](const frame& run) {
       T* y = run.output<T>(0).data();
       for (const detail::product_batch::pair& pair : pairs) {
-        const auto a = run.input<T>(0).subspan(pair.a * batch.rows * batch.depth);
-        const auto b = run.input<T>(1).subspan(pair.b * batch.columns * batch.depth);
-        for (std::size_t i = 0; i < batch.rows * batch.columns; ++i) {
-          T sum = 0;
-          for (std::size_t k = 0; k < batch.depth; ++k) {
-            sum =
-                sum + a[i / batch.columns * batch.depth + k] * b[k * depth_stride + i % batch.columns * column_stride];
-          }
-          *y++ = sum * factor;
-        }
+        kernels::matrix_product(batch.rows, batch.depth, batch.columns, is_b_transposed, factor,
+                                run.input<T>(0).data() + pair.a * batch.rows * batch.depth,
+                                run.input<T>(1).data() + pair.b * batch.columns * batch.depth, y);
+        y += batch.rows * batch.columns;
       }
     };
   }

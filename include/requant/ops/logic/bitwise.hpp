@@ -7,6 +7,7 @@
 #include <functional>
 #include <type_traits>
 
+#include <requant/kernels/binary_functions.hpp>
 #include <requant/ops/logic/broadcasting.hpp>
 #include <requant/ops/logic/family.hpp>
 
@@ -88,9 +89,8 @@ struct definition<bit_shift, Lazy> : bit_shift, detail::broadcast_operator {
   /// Narrow types are extended to 64 bits and cut down again, which gives what a shift of their own width would.
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    return detail::map_broadcast<T, T, T>(context, [is_left = direction == "LEFT"](T x, T distance) -> T {
-      if (static_cast<std::uint64_t>(distance) >= 64) return is_left ? 0 : x >> 32 >> 32;
-      return is_left ? x << distance : x >> distance;
+    return detail::map_broadcast<T, T, T>(context, [is_left = direction == "LEFT"](T x, T distance) {
+      return functions::bit_shift(x, distance, is_left);
     });
   }
 };

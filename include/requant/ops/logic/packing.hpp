@@ -7,50 +7,13 @@
 #include <cstdint>
 #include <limits>
 
+#include <requant/kernels/digits.hpp>
 #include <requant/ops/lines.hpp>
 #include <requant/ops/logic/family.hpp>
 #include <requant/ops/operand_checks.hpp>
 
 namespace requant {
 namespace detail {
-
-/// Each group of `digits` codes is one number in base `radix`, of `width` bits. The lowest digits and bits come first.
-struct digit_layout {
-  std::int64_t radix = 2;
-  std::size_t digits = 1;
-  std::size_t width = 1;
-  std::size_t word_bits = 8;
-
-  REQUANT_LAZY std::size_t words_for(std::size_t codes) const noexcept {
-    return ceil_div(ceil_div(codes, digits) * width, word_bits);
-  }
-
-  /// `words` starts as zeros.
-  REQUANT_LAZY void pack(line<const std::int64_t> codes, std::size_t count, line<std::int64_t> words) const {
-    for (std::size_t first = 0, bit = 0; first < count; first += digits) {
-      std::int64_t group = 0;
-      for (std::size_t i = std::min(first + digits, count); i-- > first;) {
-        require(codes[i] < radix, codes[i], " is not a digit in base ", radix);
-        group = group * radix + codes[i];
-      }
-      for (std::size_t i = 0; i < width; ++i, ++bit) {
-        words[bit / word_bits] |= (group >> i & 1) << bit % word_bits;
-      }
-    }
-  }
-
-  REQUANT_LAZY void unpack(line<const std::int64_t> words, std::size_t count, line<std::int64_t> codes) const noexcept {
-    for (std::size_t first = 0, bit = 0; first < count; first += digits) {
-      std::int64_t group = 0;
-      for (std::size_t i = 0; i < width; ++i, ++bit) {
-        group |= (words[bit / word_bits] >> bit % word_bits & 1) << i;
-      }
-      for (std::size_t i = first; i < std::min(first + digits, count); ++i, group /= radix) {
-        codes[i] = group % radix;
-      }
-    }
-  }
-};
 
 template <class Operator>
 struct packer : Operator {
@@ -77,19 +40,6 @@ struct packer : Operator {
     extents[resolve_axis(this->axis, extents.size())] = static_cast<std::int64_t>(length);
     return extents;
   }
-
-  step convert_lines(const plan_context& context, digit_layout digits, bool packs) const {
-    const axis_split from = split_operand(context.input(0), this->axis);
-    const axis_split to = split_operand(context.output(0), this->axis);
-    return [=](const frame& run) {
-      std::ranges::fill(run.output<std::int64_t>(0), 0);
-      for (std::size_t index = 0; index < from.outer * from.inner; ++index) {
-        const line x(run.input<std::int64_t>(0), from, index);
-        const line y(run.output<std::int64_t>(0), to, index);
-        packs ? digits.pack(x, from.extent, y) : digits.unpack(x, to.extent, y);
-      }
-    };
-  }
 };
 
 }  // namespace detail
@@ -106,7 +56,13 @@ struct definition<pack, Lazy> : detail::packer<pack> {
   }
 
   step prepare(auto, plan_context& context) const {
-    return convert_lines(context, layout(detail::dtype_numbered(output_type)), true);
+    return [digits = layout(detail::dtype_numbered(output_type)),
+            around = detail::split_operand(context.input(0), axis)](const frame& run) {
+      if (const auto bad =
+              kernels::pack_digits(digits, around, run.input<std::int64_t>(0), run.output<std::int64_t>(0))) {
+        detail::fail(bad->found, " is not a digit in base ", bad->limit);
+      }
+    };
   }
 };
 
@@ -123,9 +79,11 @@ struct definition<unpack, Lazy> : detail::packer<unpack> {
   }
 
   step prepare(auto, plan_context& context) const {
-    const detail::digit_layout digits = layout(context.input(0).type);
+    const digit_layout digits = layout(context.input(0).type);
     context.read_as(0, dtype::int64);
-    return convert_lines(context, digits, false);
+    return [digits, around = detail::split_operand(context.output(0), axis)](const frame& run) {
+      kernels::unpack_digits(digits, around, run.input<std::int64_t>(0), run.output<std::int64_t>(0));
+    };
   }
 };
 

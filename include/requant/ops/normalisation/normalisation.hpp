@@ -12,10 +12,9 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
-#include <requant/kernels/table/wide.hpp>
+#include <requant/kernels/wide_rows.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
-#include <requant/ops/normalisation/wide_rows.hpp>
 
 namespace requant {
 namespace detail {
@@ -104,16 +103,12 @@ struct normalising : Operator {
       return std::vector<wide_real>(reals.begin(), reals.end());
     };
     const std::size_t items = context.input(0).size() / geometry.item_size();
-    const bool has_rows = geometry.positions == 1 && geometry.groups == 1;
     const auto kernel = kernels_for<wide_kernels>(context.instruction_set()).normalise_row;
     return [=, scale = constants(1), bias = constants(2)](const frame& run) {
       for_each_run_of_items(run, items, geometry.item_size(), [&](std::size_t first, std::size_t count) {
-        for (std::size_t item = first; item < first + count; ++item) {
-          const wide_real* x = &run.input<wide_real>(0)[item * geometry.item_size()];
-          wide_real* y = &run.output<wide_real>(0)[item * geometry.item_size()];
-          has_rows ? kernel(geometry, x, scale.data(), bias.empty() ? nullptr : bias.data(), y)
-                   : wide_normalise(geometry, x, scale, bias, y);
-        }
+        const std::size_t start = first * geometry.item_size();
+        normalise_wide_items(kernel, geometry, run.input<wide_real>(0).subspan(start, count * geometry.item_size()),
+                             scale, bias, &run.output<wide_real>(0)[start]);
       });
     };
   }
@@ -142,6 +137,14 @@ struct normalising : Operator {
     };
   }
 
+  /// The real value of an input for each channel; none if it is left out.
+  std::vector<float> channel_constants(plan_context& context, std::size_t index) const {
+    if (!context.has_input(index)) return {};
+    shape channels = context.input(0).extents;
+    std::fill_n(channels.begin(), self().first_channel_axis(channels.size()), 1);
+    return to_vector<float>(broadcast_to(real_constant(context, index), channels));
+  }
+
  protected:
   void infer_output(shape_context& context) const {
     require(this->epsilon >= 0 && std::isfinite(this->epsilon), "attribute 'epsilon' is ", this->epsilon);
@@ -159,14 +162,6 @@ struct normalising : Operator {
 
  private:
   const ops::definition<Operator>& self() const { return static_cast<const ops::definition<Operator>&>(*this); }
-
-  /// The real value of an input for each channel; none if it is left out.
-  std::vector<float> channel_constants(plan_context& context, std::size_t index) const {
-    if (!context.has_input(index)) return {};
-    shape channels = context.input(0).extents;
-    std::fill_n(channels.begin(), self().first_channel_axis(channels.size()), 1);
-    return to_vector<float>(broadcast_to(real_constant(context, index), channels));
-  }
 };
 
 /// The base of those that normalise over all the axes from `axis` on.

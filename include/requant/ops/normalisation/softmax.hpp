@@ -8,10 +8,10 @@
 
 #include <requant/graph/operator.hpp>
 #include <requant/graph/shared_function.hpp>
+#include <requant/kernels/wide_rows.hpp>
 #include <requant/ops/normalisation/family.hpp>
 #include <requant/ops/normalisation/rows.hpp>
 #include <requant/ops/normalisation/stated_softmax.hpp>
-#include <requant/ops/normalisation/wide_rows.hpp>
 
 namespace requant {
 namespace detail {
@@ -146,9 +146,9 @@ struct axis_operator : Operator {
       return [=](const softmax_rows& rows) {
         for (std::size_t row = 0; row < rows.count; ++row) {
           const auto* kept = static_cast<const bool*>(rows.mask);
-          wide_softmax({static_cast<const wide_real*>(rows.x) + row * length, length},
-                       kept == nullptr ? nullptr : kept + row * rows.mask_stride, gives_logarithm,
-                       {static_cast<wide_real*>(rows.y) + row * length, length});
+          kernels::wide_softmax({static_cast<const wide_real*>(rows.x) + row * length, length},
+                                kept == nullptr ? nullptr : kept + row * rows.mask_stride, gives_logarithm,
+                                {static_cast<wide_real*>(rows.y) + row * length, length});
         }
       };
     });

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <requant/core/wide_math.hpp>
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/pointwise_functions.hpp>
 #include <requant/kernels/table/elementwise.hpp>
 
 namespace requant::detail {

@@ -79,41 +79,13 @@ struct definition<max_pool, Lazy> : detail::window_pool<max_pool> {
     return detail::visit_stored_type(form, context, [&]<class T>(std::type_identity<T>) -> step {
       step maxima = detail::max_pool_step<T>(context, pool);
       if (!context.has_output(1)) return maxima;
-      const auto order = detail::position_order::named(flatten, pool.space.input_pixels(), pool.channels);
+      const auto order = detail::position_order_named(flatten, pool.space.input_pixels(), pool.channels);
       return [=, is_reversed = storage_order](const frame& run) {
         maxima(run);
-        locate<T>(pool, order, is_reversed, run);
+        kernels::locate_maxima<T>(pool, order, is_reversed, run.input<T>(0), run.output<T>(0),
+                                  run.output<std::int64_t>(1));
       };
     });
-  }
-
- private:
-  template <class T>
-  static void locate(const pooling_shape& pool, const detail::position_order& order, bool is_reversed,
-                     const frame& run) {
-    const std::span<const T> x = run.input<T>(0);
-    const std::span<const T> maxima = run.output<T>(0);
-    for (std::size_t i = 0; i < maxima.size(); ++i) {
-      const std::size_t channel = i % pool.channels;
-      std::int64_t found = -1;
-      detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t, std::size_t pixel) {
-        if (found >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
-        found = static_cast<std::int64_t>(position_of(pool, order, pixel, channel, is_reversed));
-      });
-      run.output<std::int64_t>(1)[i] = found;
-    }
-  }
-
-  static std::size_t position_of(const pooling_shape& pool, const detail::position_order& order, std::size_t pixel,
-                                 std::size_t channel, bool is_reversed) {
-    const std::size_t pixels = pool.space.input_pixels();
-    std::size_t offset = pixel % pixels;
-    if (is_reversed) {
-      const std::size_t width = pool.space.width.input;
-      const std::size_t height = pool.space.height.input;
-      offset = (offset % width * height + offset / width % height) * pool.space.depth.input + offset / width / height;
-    }
-    return pixel / pixels * order.per_sample + offset * order.per_pixel + channel * order.per_channel;
   }
 };
 

@@ -13,6 +13,7 @@
 
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/table/pooling.hpp>
+#include <requant/ops/lines.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/family.hpp>
@@ -59,36 +60,68 @@ struct definition<resize, Lazy> : resize {
   template <class Signature>
   step prepare(Signature, plan_context& context) const {
     if (mode == "nearest") return copy_nearest(context);
-    if constexpr (quantized_form<Signature>) {
-      return interpolate_codes(context);
-    } else if constexpr (float_form<Signature>) {
-      return [chain = plan_passes(context, section_of(context).blend_floats), fill = extrapolation_value](
-                 const frame& run) { chain.run(run, run.input<float>(0).data(), fill, run.output<float>(0).data()); };
+    const detail::interpolation_plan plan = plan_passes(context);
+    const detail::resize_kernels& section = section_of(context);
+    using number = std::conditional_t<float_form<Signature>, float, std::int32_t>;
+    const std::array areas{context.reserve<number>(plan.largest_stage()),
+                           context.reserve<number>(plan.largest_stage())};
+    if constexpr (float_form<Signature>) {
+      return [=, &section, fill = extrapolation_value](const frame& run) {
+        detail::interpolate(section.blend_floats, plan.passes(), run.input<float>(0).data(), fill,
+                            run.output<float>(0).data(), {run.get(areas[0]), run.get(areas[1])});
+      };
     } else {
-      return interpolate_integers(context);
+      const auto [from, to] = interpolated_codes(context);
+      return [=, &section, how = resizing(from, to, extrapolation_value), x_type = context.input(0).type,
+              y_type = context.output(0).type](const frame& run) {
+        detail::resize_codes(section, plan.passes(), how, {x_type, run.input(0).data()}, {y_type, run.output(0).data()},
+                             {run.get(areas[0]), run.get(areas[1])});
+      };
     }
   }
 
- private:
-  /// Passes that go back and forth between two buffers, each of which can hold any stage.
-  template <class T>
-  struct pass_chain {
-    std::vector<detail::interpolation_pass> passes{};
-    std::array<scratch<T>, 2> buffers{};
-    detail::blend_kernel<T> blend;
-
-    /// `x` may be buffer 1, and `y` may be `spare()`.
-    void run(const frame& memory, const T* x, T fill, T* y) const {
-      for (std::size_t i = 0; i < passes.size(); ++i) {
-        T* target = i + 1 == passes.size() ? y : memory.get(buffers[i % 2]).data();
-        passes[i](blend, x, fill, target);
-        x = target;
-      }
+  /// Inner axes go first: when they grow, the last and largest pass then has the longest runs.
+  detail::interpolation_plan plan_passes(shape_context& context) const {
+    const detail::resize_filter filter{mode == "cubic", cubic_coeff_a, antialias, exclude_outside};
+    const std::vector<detail::resized_axis> all = geometry(context);
+    shape extents = context.input(0).extents;
+    detail::interpolation_plan plan;
+    for (std::size_t i = all.size(); i-- > 0;) {
+      const bool is_unchanged = all[i].is_unchanged();
+      if (is_unchanged && (i > 0 || !plan.passes().empty())) continue;
+      const auto own_mode = is_unchanged ? detail::coordinate_mode::asymmetric : coordinates();
+      const line_shape around = detail::lines_of(extents, static_cast<std::int64_t>(i));
+      extents[i] = all[i].output;
+      detail::element_count(extents);
+      plan.add(around, filter.weights_of(all[i], own_mode));
     }
+    return plan;
+  }
 
-    const scratch<T>& spare() const { return buffers[(passes.size() - 1) % 2]; }
+  struct both_codes {
+    affine input;
+    encoding output;
   };
 
+  /// Plain integers are codes of scale one.
+  both_codes interpolated_codes(const plan_context& context) const {
+    const operand& x = context.input(0);
+    const operand& y = context.output(0);
+    for (const dtype type : {x.type, y.type}) {
+      detail::require(detail::holds_codes(type), "mode '", mode, "' does not take ", type);
+    }
+    if (!x.quantized) return {affine{}, encoding{affine{}, detail::codes_in(x.type)}};
+    return {x.map(), encoding{y.map(), y.quantized->codes}};
+  }
+
+  /// What the nearest neighbour gives outside a crop.
+  tensor extrapolated_element(const operand& y) const {
+    const tensor fill = y.quantized ? detail::scalar_tensor(y.map().quantize(extrapolation_value, y.quantized->codes))
+                                    : detail::scalar_tensor(extrapolation_value);
+    return detail::converted(fill, y.type);
+  }
+
+ private:
   static const detail::resize_kernels& section_of(const plan_context& context) {
     return detail::kernels_for<detail::resize_kernels>(context.instruction_set());
   }
@@ -174,70 +207,12 @@ struct definition<resize, Lazy> : resize {
   step copy_nearest(plan_context& context) const {
     const operand& y = context.output(0);
     detail::require(context.input(0).quantized == y.quantized, "the output must have the input's scale and codes");
-    const tensor fill = y.quantized ? detail::scalar_tensor(y.map().quantize(extrapolation_value, y.quantized->codes))
-                                    : detail::scalar_tensor(extrapolation_value);
-    const tensor element = detail::converted(fill, y.type);
+    const tensor element = extrapolated_element(y);
     const auto picking = static_cast<detail::nearest_rule>(
         detail::position_among("nearest_mode", nearest_mode, detail::nearest_rule_names));
     const detail::nearest_copy copy(geometry(context), coordinates(), picking,
                                     {element.bytes().begin(), element.bytes().end()});
     return [copy](const frame& run) { copy(run.input(0).data(), run.output(0).data()); };
-  }
-
-  /// Inner axes go first: when they grow, the last and largest pass then has the longest runs.
-  template <class T>
-  pass_chain<T> plan_passes(plan_context& context, detail::blend_kernel<T> blend) const {
-    const detail::resize_filter filter{mode == "cubic", cubic_coeff_a, antialias, exclude_outside};
-    const std::vector<detail::resized_axis> all = geometry(context);
-    shape extents = context.input(0).extents;
-    std::size_t largest = context.input(0).size();
-    pass_chain<T> chain{{}, {}, blend};
-    for (std::size_t i = all.size(); i-- > 0;) {
-      const bool is_unchanged = all[i].is_unchanged();
-      if (is_unchanged && (i > 0 || !chain.passes.empty())) continue;
-      const auto own_mode = is_unchanged ? detail::coordinate_mode::asymmetric : coordinates();
-      chain.passes.push_back({detail::split_at(extents, i), filter.weights_of(all[i], own_mode)});
-      extents[i] = all[i].output;
-      largest = std::max(largest, detail::element_count(extents));
-    }
-    chain.buffers = {context.reserve<T>(largest), context.reserve<T>(largest)};
-    return chain;
-  }
-
-  void require_narrow(dtype type) const {
-    detail::require(detail::holds_codes(type), "mode '", mode, "' does not take ", type);
-  }
-
-  step interpolate_codes(plan_context& context) const {
-    const operand& y = context.output(0);
-    return interpolate_fixed(context, context.input(0).map(), y.map(), y.quantized->codes);
-  }
-
-  /// Plain integers are codes of scale one.
-  step interpolate_integers(plan_context& context) const {
-    const dtype type = context.input(0).type;
-    require_narrow(type);
-    return interpolate_fixed(context, {}, {}, detail::codes_in(type));
-  }
-
-  step interpolate_fixed(plan_context& context, affine from, affine to, code_range codes) const {
-    static constexpr int fraction_bits = 11;  // leaves a 16-bit code room to overshoot sixteenfold
-    const dtype x_type = context.input(0).type;
-    const dtype y_type = context.output(0).type;
-    require_narrow(x_type);
-    require_narrow(y_type);
-    const double unit = from.scale * detail::power_of_two(-fraction_bits);
-    const multiplier scale = multiplier::nearest(unit / to.scale);
-    const std::int32_t fill = saturate<qint<31>>(detail::round_half_even(extrapolation_value / unit));
-
-    const detail::resize_kernels& section = section_of(context);
-    return [=, chain = plan_passes(context, section.blend_fixed)](const frame& run) {
-      const auto x = run.get(chain.buffers[1]).first(run.input(0).size() / size_of(x_type));
-      const auto y = run.get(chain.spare()).first(chain.passes.back().output_size());
-      section.to_fixed({x_type, run.input(0).data()}, from.zero_point, fraction_bits, x);
-      chain.run(run, x.data(), fill, y.data());
-      section.to_codes(y, scale, {to.zero_point, codes}, {y_type, run.output(0).data()});
-    };
   }
 };
 

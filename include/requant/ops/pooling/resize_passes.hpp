@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -51,7 +52,7 @@ class nearest_copy {
     const level& axis = levels_[depth];
     if (depth == 0) return gather(axis, x, y);
     for (std::size_t i = 0; i < axis.sources.size(); ++i, y += axis.output_step) {
-      if (axis.sources[i] == outside_input) {
+      if (axis.sources[i] == resize_pass::outside) {
         fill(y, axis.output_step);
       } else if (i > 0 && axis.sources[i] == axis.sources[i - 1]) {
         std::memcpy(y, y - axis.output_step, axis.output_step);
@@ -65,7 +66,7 @@ class nearest_copy {
   REQUANT_LAZY void gather(const level& axis, const std::byte* x, std::byte* y) const noexcept {
     const auto runs_of = [&](auto bytes) {
       for (const std::int64_t source : axis.sources) {
-        if (source == outside_input) {
+        if (source == resize_pass::outside) {
           fill(y, bytes);
         } else {
           std::memcpy(y, x + static_cast<std::size_t>(source) * bytes, bytes);
@@ -91,26 +92,22 @@ class nearest_copy {
   std::vector<level> levels_;  ///< innermost first
 };
 
-/// [outer, input, inner] -> [outer, output, inner], on floats or on int32 fixed point.
-struct interpolation_pass {
-  axis_split around;  ///< of the input
-  axis_weights table;
-
-  std::size_t output_extent() const noexcept { return table.sources.size() / table.taps; }
-  std::size_t output_size() const noexcept { return around.outer * output_extent() * around.inner; }
-
-  template <class T>
-  void operator()(blend_kernel<T> blend, const T* x, T fill, T* y) const noexcept {
-    for (std::size_t outer = 0; outer < around.outer; ++outer, x += around.extent * around.inner) {
-      for (std::size_t first = 0; first < table.sources.size(); first += table.taps, y += around.inner) {
-        if (table.sources[first] == outside_input) {
-          std::fill_n(y, around.inner, fill);
-        } else {
-          blend(x, &table.sources[first], {&table.weights[first], table.taps}, around.inner, y);
-        }
-      }
-    }
+/// The passes of an interpolation, and the weights that they refer to.
+class interpolation_plan {
+ public:
+  REQUANT_LAZY void add(const line_shape& around, axis_weights weights) {
+    const axis_weights& table = *tables_.emplace_back(std::make_shared<const axis_weights>(std::move(weights)));
+    passes_.push_back({around, table.taps, table.sources, table.weights});
+    largest_ = std::max({largest_, around.size(), passes_.back().output_size()});
   }
+
+  std::span<const resize_pass> passes() const noexcept { return passes_; }
+  std::size_t largest_stage() const noexcept { return largest_; }
+
+ private:
+  std::vector<std::shared_ptr<const axis_weights>> tables_;
+  std::vector<resize_pass> passes_;
+  std::size_t largest_ = 0;
 };
 
 }  // namespace requant::detail

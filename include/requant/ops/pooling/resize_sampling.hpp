@@ -17,7 +17,7 @@
 #include <requant/core/fixed_point.hpp>
 #include <requant/core/qint.hpp>
 #include <requant/core/shape.hpp>
-#include <requant/kernels/table/pooling.hpp>
+#include <requant/kernels/resize_passes.hpp>
 
 namespace requant::detail {
 
@@ -40,9 +40,6 @@ enum class nearest_rule : std::uint8_t { round_prefer_floor, round_prefer_ceil, 
 
 inline constexpr auto nearest_rule_names =
     std::to_array<std::string_view>({"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple"});
-
-/// Stands for a sample outside the input, which takes the extrapolation value.
-inline constexpr std::int64_t outside_input = -1;
 
 /// One axis of a resize. Its scale is a fraction, so that one which comes from sizes is exact.
 struct resized_axis {
@@ -85,7 +82,7 @@ struct resized_axis {
   /// The input that each output copies.
   REQUANT_LAZY shape nearest_sources(coordinate_mode mode, nearest_rule rule) const {
     if (rule == nearest_rule::simple) rule = shrinks() ? nearest_rule::ceil : nearest_rule::floor;
-    shape sources(static_cast<std::size_t>(output), outside_input);
+    shape sources(static_cast<std::size_t>(output), resize_pass::outside);
     for (std::int64_t index = 0; index < output; ++index) {
       const std::optional<double> exact = coordinate(index, mode);
       if (!exact) continue;
@@ -101,11 +98,10 @@ struct resized_axis {
   }
 };
 
-/// The fraction bits of a weight.
 /// Each output is a weighted sum of `taps` inputs. Its weights add up to exactly one.
 struct axis_weights {
   std::size_t taps = 0;
-  shape sources{};  ///< [outputs, taps]; `outside_input` throughout for an extrapolated output
+  shape sources{};  ///< [outputs, taps]; `resize_pass::outside` throughout for an extrapolated output
   std::vector<std::int32_t> weights{};
 };
 
@@ -121,7 +117,7 @@ struct resize_filter {
     const double width = antialias && axis.shrinks() ? axis.original / axis.stretched : 1;
     const auto radius = static_cast<std::int64_t>(std::ceil(is_cubic ? 2 * width : width));
     const std::size_t size = element_count(shape{axis.output, 2 * radius});
-    axis_weights table{static_cast<std::size_t>(2 * radius), shape(size, outside_input),
+    axis_weights table{static_cast<std::size_t>(2 * radius), shape(size, resize_pass::outside),
                        std::vector<std::int32_t>(size)};
 
     for (std::int64_t index = 0; index < axis.output; ++index) {

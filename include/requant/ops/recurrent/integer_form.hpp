@@ -49,6 +49,30 @@ class gate_product {
   aligned_buffer packed_;
 };
 
+/// What takes the sums of some rows of weights to `q16`.
+struct gate_rescaling {
+  std::vector<multiplier> scales;
+  std::vector<std::int32_t> zero_points;
+  std::vector<q16> biases;
+
+  REQUANT_LAZY gate_rescaling(plan_context& context, const recurrent_layer& layer, const weight_rows& rows,
+                              const affine& input) {
+    for (std::size_t row = rows.first; row < rows.first + rows.count; ++row) {
+      const affine& map = context.input(rows.input).quantized->of_channel(row);
+      scales.push_back(multiplier::nearest(double{input.scale} * map.scale / q16::unit));
+      zero_points.push_back(map.zero_point);
+    }
+    for (const float real : biases_of(context, layer, rows)) {
+      biases.emplace_back(real);
+    }
+  }
+};
+
+/// The codes as which h meets R.
+constexpr encoding narrowed_state(int shift) noexcept {
+  return {{static_cast<float>(power_of_two(shift) * q16::unit)}, qint<16>::codes};
+}
+
 /// `Context` is always `plan_context`; as a parameter, it keeps the kernels from compiling until a layer is registered.
 template <class Context>
 struct integer_recurrence {
@@ -70,52 +94,45 @@ struct integer_recurrence {
   }
 
   cell_parts<q16>::state_product state_product(const weight_rows& rows) const {
-    const encoding state{{static_cast<float>(power_of_two(state_shift) * q16::unit)}, qint<16>::codes};
     const scratch codes_area = context.template reserve_per_worker<std::int16_t>(layer.hidden);
-    const auto product = packed(rows, 1, dtype::int16, state);
+    const auto product = packed(rows, 1, dtype::int16, narrowed_state(state_shift));
     const scratch area = context.template reserve_per_worker<std::byte>(product->scratch_bytes());
     return [=, shift = state_shift](const frame& run, std::size_t worker, std::span<const q16> h, q16* y) {
       const std::span codes = run.get(codes_area, worker);
-      std::ranges::transform(h, codes.begin(),
-                             [=](q16 x) { return saturate<qint<16>>(shift_right_rounded(x.units, shift)); });
+      narrow_state(h, shift, codes);
       for (std::size_t task = 0, tasks = product->tasks(); task < tasks; ++task) {
         product->run(task, std::as_bytes(codes).data(), y, run.get(area, worker));
       }
     };
   }
 
-  gate_table activation(std::size_t index) const {
+  shared_function<void(std::span<q16>)> activation(std::size_t index) const {
     require(context.has_input(recurrent_input::tables), "the tables of the activations are missing");
     const tensor& tables = context.constant(recurrent_input::tables);
     require(tables.size() == layer.activations.size() * gate_table::size, "the tables have the shape ",
             tables.extents());
-    return {kernels_for<gate_kernels>(context.instruction_set()), layer.activations[index],
-            tables.values<std::int16_t>().subspan(index * gate_table::size, gate_table::size)};
+    const std::span own = tables.values<std::int16_t>().subspan(index * gate_table::size, gate_table::size);
+    const auto entries = std::make_shared<const std::vector<std::int16_t>>(own.begin(), own.end());
+    return [entries, function = gate_table::function_of(layer.activations[index], *entries),
+            apply_curve = kernels_for<gate_kernels>(context.instruction_set()).apply_curve](std::span<q16> values) {
+      apply_gate_function(apply_curve, function, values);
+    };
   }
 
   recurrent_parts<q16>::reader reader(std::size_t index) const {
-    const affine map = encoding_of(context.input(index)).map;
-    const multiplier scale = multiplier::nearest(map.scale / q16::unit);
-    return visit_quantized(context.input(index).type, [&]<class Q>(Q) -> recurrent_parts<q16>::reader {
-      return [=](const frame& run, std::size_t first, std::span<q16> state) {
-        std::ranges::transform(
-            run.input<storage_t<Q>>(index).subspan(first, state.size()), state.begin(),
-            [&](auto code) { return q16::of_units(rescale(code - map.zero_point, scale, rounding::ties_up)); });
-      };
-    });
+    const operand& stored = context.input(index);
+    return [index, type = stored.type, codes = state_codes(encoding_of(stored))](const frame& run, std::size_t first,
+                                                                                 std::span<q16> state) {
+      codes.read(code_source{type, run.input(index).data()} + first, state);
+    };
   }
 
   recurrent_parts<q16>::writer writer(std::size_t index) const {
-    const encoding out = encoding_of(context.output(index));
-    const output_codes output{out.map.zero_point, out.codes};
-    const multiplier scale = multiplier::nearest(q16::unit / out.map.scale);
-    return visit_quantized(context.output(index).type, [&]<class Q>(Q) -> recurrent_parts<q16>::writer {
-      return [=](const frame& run, std::size_t first, std::span<const q16> state) {
-        std::ranges::transform(state, run.output<storage_t<Q>>(index).subspan(first).begin(), [&](q16 x) {
-          return output.encode<storage_t<Q>>(rescale(x.units, scale, rounding::ties_up));
-        });
-      };
-    });
+    const operand& stored = context.output(index);
+    return [index, type = stored.type, codes = state_codes(encoding_of(stored))](const frame& run, std::size_t first,
+                                                                                 std::span<const q16> state) {
+      codes.write(state, code_target{type, run.output(index).data()} + first);
+    };
   }
 
  private:
@@ -126,24 +143,17 @@ struct integer_recurrence {
     require(quantized && size_of(weights.type()) <= 2, "expected weights of up to 16 bits but found ", weights.type());
     require(quantized->is_per_tensor() || (quantized->block_size == 0 && resolve_axis(quantized->axis, 3) == 1),
             "the weights must have one scale, or one for each row");
-    const std::vector<float> real_biases = biases_of(context, layer, rows);
+    const gate_rescaling rescaling(context, layer, rows, in.map);
     return context.memoize(packing_key(rows, vectors), [&] {
-      std::vector<multiplier> scales;
-      std::vector<std::int32_t> zero_points;
-      for (std::size_t row = rows.first; row < rows.first + rows.count; ++row) {
-        const affine& map = quantized->of_channel(row);
-        scales.push_back(multiplier::nearest(double{in.map.scale} * map.scale / q16::unit));
-        zero_points.push_back(map.zero_point);
-      }
       const dense::layer source{
           .shape = convolution_shape::matrix_product(vectors, layer.depth_of(rows), rows.count),
           .input = {type, in.codes, in.map.zero_point},
           .weights = {&weights.bytes()[layer.first_weight(rows) * size_of(weights.type())], weights.type()},
-          .weight_zero_points = zero_points,
+          .weight_zero_points = rescaling.zero_points,
           .threads = rows.input == recurrent_input::w ? context.threads() : 1};
       const isa set = context.instruction_set();
-      return gate_product(kernels_for<dense_kernels>(set), kernels_for<gate_kernels>(set), source, std::move(scales),
-                          std::vector<q16>(real_biases.begin(), real_biases.end()));
+      return gate_product(kernels_for<dense_kernels>(set), kernels_for<gate_kernels>(set), source, rescaling.scales,
+                          rescaling.biases);
     });
   }
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <requant/core/shape.hpp>
+#include <requant/kernels/recurrent_cells.hpp>
 #include <requant/ops/recurrent/activation.hpp>
 
 namespace requant::detail {
@@ -14,10 +15,6 @@ namespace requant::detail {
 /// ONNX's inputs, and then the tables that the quantize rule adds.
 struct recurrent_input {
   enum index : std::size_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes, tables };
-};
-
-struct recurrent_output {
-  enum : std::size_t { y, final_h, final_c };
 };
 
 /// Some of the rows of one direction of W or R.
@@ -28,21 +25,12 @@ struct weight_rows {
   std::size_t count;
 };
 
-struct recurrent_layer {
-  std::size_t steps = 0;
-  std::size_t batch = 0;
-  std::size_t inputs = 0;
-  std::size_t hidden = 0;
-  std::size_t gates = 0;
-  std::size_t directions = 1;
-  bool last_is_reversed = false;
-  bool is_batch_first = false;
+struct recurrent_layer : recurrent_shape {
   std::vector<std::size_t> gates_of_product;  ///< how the cell divides the rows of R
   std::vector<gate_activation> activations;   ///< those of each direction in turn
   std::optional<float> clip;
   std::optional<float> cell_clip;
 
-  std::size_t gate_rows() const noexcept { return gates * hidden; }
   REQUANT_LAZY std::size_t depth_of(const weight_rows& rows) const noexcept {
     return rows.input == recurrent_input::w ? inputs : hidden;
   }
@@ -54,19 +42,6 @@ struct recurrent_layer {
   /// Each direction has the biases of W, then those of R.
   REQUANT_LAZY std::size_t first_bias(const weight_rows& rows) const noexcept {
     return (2 * rows.direction + (rows.input == recurrent_input::w ? 0 : 1)) * gate_rows() + rows.first;
-  }
-
-  REQUANT_LAZY std::size_t row_of_x(std::size_t time, std::size_t sequence) const noexcept {
-    return is_batch_first ? sequence * steps + time : time * batch + sequence;
-  }
-
-  REQUANT_LAZY std::size_t first_of_y(std::size_t time, std::size_t direction, std::size_t sequence) const noexcept {
-    return hidden * (is_batch_first ? (sequence * steps + time) * directions + direction
-                                    : (time * directions + direction) * batch + sequence);
-  }
-
-  REQUANT_LAZY std::size_t first_of_state(std::size_t direction, std::size_t sequence) const noexcept {
-    return hidden * (is_batch_first ? sequence * directions + direction : direction * batch + sequence);
   }
 
   REQUANT_LAZY shape y_shape() const {

@@ -97,18 +97,16 @@ REQUANT_LAZY recurrent_layer checked_layer(const recurrent_attributes& attribute
   require(attributes.hidden_size.value_or(r[2]) == r[2], "attribute 'hidden_size' does not fit an R of shape ", r);
   require(attributes.clip.value_or(1) > 0, "attribute 'clip' must be positive");
   require(attributes.cell_clip.value_or(1) > 0, "attribute 'cell_clip' must be positive");
-  const recurrent_layer layer{.steps = static_cast<std::size_t>(x[attributes.layout ? 1 : 0]),
+  const recurrent_shape sizes{.steps = static_cast<std::size_t>(x[attributes.layout ? 1 : 0]),
                               .batch = static_cast<std::size_t>(x[attributes.layout ? 0 : 1]),
                               .inputs = static_cast<std::size_t>(x[2]),
                               .hidden = static_cast<std::size_t>(r[2]),
                               .gates = std::reduce(kind.gates_of_product.begin(), kind.gates_of_product.end()),
                               .directions = direction_count(attributes),
                               .last_is_reversed = attributes.direction != "forward",
-                              .is_batch_first = attributes.layout,
-                              .gates_of_product = kind.gates_of_product,
-                              .activations = all_activations(attributes, kind),
-                              .clip = attributes.clip,
-                              .cell_clip = attributes.cell_clip};
+                              .is_batch_first = attributes.layout};
+  const recurrent_layer layer{sizes, kind.gates_of_product, all_activations(attributes, kind), attributes.clip,
+                              attributes.cell_clip};
   check_operands(context, layer, kind);
   return layer;
 }
@@ -191,7 +189,7 @@ struct definition<rnn, Lazy> : detail::recurrent<rnn> {
   static constexpr trait traits = trait::recurrent;
 
   static detail::cell_kind kind() { return {{1}, {"Tanh"}}; }
-  detail::plain_cell cell() const { return {}; }
+  plain_cell cell() const { return {}; }
 };
 
 template <class Lazy>
@@ -199,7 +197,7 @@ struct definition<gru, Lazy> : detail::recurrent<gru> {
   static constexpr trait traits = trait::recurrent;
 
   static detail::cell_kind kind() { return {{2, 1}, {"Sigmoid", "Tanh"}}; }
-  detail::gated_cell cell() const { return {linear_before_reset}; }
+  gated_cell cell() const { return {linear_before_reset}; }
 };
 
 template <class Lazy>
@@ -207,7 +205,7 @@ struct definition<lstm, Lazy> : detail::recurrent<lstm> {
   static constexpr trait traits = trait::recurrent;
 
   static detail::cell_kind kind() { return {{4}, {"Sigmoid", "Tanh", "Tanh"}, true}; }
-  detail::memory_cell cell() const { return {input_forget}; }
+  memory_cell cell() const { return {input_forget}; }
 };
 
 }  // namespace ops

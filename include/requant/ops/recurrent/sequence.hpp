@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -12,10 +13,31 @@
 #include <requant/graph/operator.hpp>
 #include <requant/graph/shared_function.hpp>
 #include <requant/ops/real_operands.hpp>
-#include <requant/ops/recurrent/cells.hpp>
 #include <requant/ops/recurrent/layer.hpp>
 
 namespace requant::detail {
+
+/// The weights and functions of one direction of a layer.
+template <class Number>
+struct cell_parts {
+  /// y = some rows of R times h, plus their biases.
+  using state_product = shared_function<void(const frame&, std::size_t worker, std::span<const Number> h, Number* y)>;
+
+  std::vector<state_product> products;
+  std::vector<shared_function<void(std::span<Number>)>> activations;
+  std::vector<Number> peepholes;
+  std::optional<Number> clip;
+  std::optional<Number> cell_clip;
+};
+
+/// Those of one direction; none if the layer has none.
+template <class Number>
+std::vector<Number> peepholes_of(plan_context& context, const recurrent_layer& layer, std::size_t direction) {
+  if (!context.has_input(recurrent_input::peepholes)) return {};
+  const std::vector<float> all = to_vector<float>(real_constant(context, recurrent_input::peepholes));
+  const std::span wanted = std::span(all).subspan(direction * 3 * layer.hidden, 3 * layer.hidden);
+  return std::vector<Number>(wanted.begin(), wanted.end());
+}
 
 /// What depends on the number type but not on the cell.
 template <class Number>
@@ -53,9 +75,8 @@ class sequence_step {
   }
 
   void operator()(const frame& run) const {
-    for (const std::int64_t length : run.input<std::int64_t>(recurrent_input::lengths)) {
-      require(length >= 0 && std::cmp_less_equal(length, layer_.steps), "the sequence length ", length,
-              " is outside [0, ", layer_.steps, "]");
+    if (const kernel_fault bad = check_lengths(layer_, run.input<std::int64_t>(recurrent_input::lengths))) {
+      fail("the sequence length ", bad->found, " is outside [0, ", bad->limit, "]");
     }
     for (std::size_t direction = 0; direction < from_input_.size(); ++direction) {
       from_input_[direction](run, gates_of(run, direction));
@@ -80,12 +101,7 @@ class sequence_step {
     for (std::size_t i = 0; i < activations; ++i) {
       parts.activations.push_back(form.activation(direction * activations + i));
     }
-    if (context.has_input(recurrent_input::peepholes)) {
-      const std::vector<float> reals = to_vector<float>(real_constant(context, recurrent_input::peepholes));
-      for (const float real : std::span(reals).subspan(direction * 3 * layer_.hidden, 3 * layer_.hidden)) {
-        parts.peepholes.push_back(number(real));
-      }
-    }
+    parts.peepholes = peepholes_of<number>(context, layer_, direction);
     if (layer_.clip) parts.clip = number(*layer_.clip);
     if (layer_.cell_clip) parts.cell_clip = number(*layer_.cell_clip);
     return parts;
@@ -97,30 +113,28 @@ class sequence_step {
   }
 
   void run_sequence(const frame& run, std::size_t worker, std::size_t direction, std::size_t sequence) const {
-    const std::span lengths = run.input<std::int64_t>(recurrent_input::lengths);
-    const std::size_t length = lengths.empty() ? layer_.steps : static_cast<std::size_t>(lengths[sequence]);
-    const bool is_reversed = layer_.last_is_reversed && direction + 1 == layer_.directions;
+    const cell_parts<number>& parts = cells_[direction];
     const std::size_t state = layer_.first_of_state(direction, sequence);
     const std::size_t rows = layer_.gate_rows();
     const std::span work = run.get(work_, worker);
     const std::span h = work.subspan(rows, layer_.hidden);
     const std::span c = work.last(layer_.hidden);
 
+    const auto multiply = [&](std::size_t product, std::span<const number> given, std::span<number> result) {
+      parts.products[product](run, worker, given, result.data());
+    };
+    const auto apply = [&](std::size_t activation, std::span<number> values) { parts.activations[activation](values); };
+    const auto advance = [&](std::size_t row) {
+      const std::span gates = gates_of(run, direction).subspan(row * rows, rows);
+      cell_({multiply, apply, parts.peepholes, parts.clip, parts.cell_clip, gates, work.first(rows), h, c});
+    };
+    const auto write = [&](std::size_t index, std::size_t first, std::span<const number> result) {
+      write_[index](run, first, result);
+    };
+
     read_state_[0](run, state, h);
     read_state_[1](run, state, c);
-    for (std::size_t done = 0; done < length; ++done) {
-      const std::size_t time = is_reversed ? length - 1 - done : done;
-      const std::span gates = gates_of(run, direction).subspan(layer_.row_of_x(time, sequence) * rows, rows);
-      cell_({cells_[direction], run, worker, gates, work.first(rows), h, c});
-      write_[recurrent_output::y](run, layer_.first_of_y(time, direction, sequence), h);
-    }
-    write_[recurrent_output::final_h](run, state, h);
-    write_[recurrent_output::final_c](run, state, c);
-
-    std::ranges::fill(h, number{});
-    for (std::size_t time = length; time < layer_.steps; ++time) {
-      write_[recurrent_output::y](run, layer_.first_of_y(time, direction, sequence), h);
-    }
+    walk_sequence(layer_, run.input<std::int64_t>(recurrent_input::lengths), direction, sequence, h, c, advance, write);
   }
 
   recurrent_layer layer_;

@@ -11,7 +11,7 @@
 #include <requant/ops/lines.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/reduction/family.hpp>
-#include <requant/ops/reduction/folds.hpp>
+#include <requant/ops/reduction/reduction.hpp>
 
 namespace requant {
 namespace detail {
@@ -35,19 +35,9 @@ struct accumulator : Operator {
 
   template <class T, class Fold>
   step accumulate(plan_context& context, Fold rules) const {
-    const axis_split around = split_operand(context.input(0), single_number<std::int64_t>(context, 1));
+    const line_shape around = split_operand(context.input(0), single_number<std::int64_t>(context, 1));
     return [*this, around, rules](const frame& run) {
-      for (std::size_t index = 0; index < around.outer * around.inner; ++index) {
-        const line x(run.input<T>(0), around, index);
-        const line y(run.output<T>(0), around, index);
-        auto before = rules.join.identity;
-        for (std::size_t done = 0; done < around.extent; ++done) {
-          const std::size_t position = this->reverse ? around.extent - 1 - done : done;
-          const auto after = rules.join(before, rules.term(x[position]));
-          y[position] = rules.finish(this->exclusive ? before : after);
-          before = after;
-        }
-      }
+      kernels::accumulate(around, rules, this->exclusive, this->reverse, run.input<T>(0), run.output<T>(0));
     };
   }
 };
@@ -70,14 +60,8 @@ template <class Lazy>
 struct definition<cum_sum, Lazy> : detail::accumulator<cum_sum> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    constexpr detail::adding<detail::total_of<T>> join;
-    constexpr detail::convert_to<detail::total_of<T>> widen;
-    if constexpr (std::same_as<T, centered>) {
-      const detail::total_rescaler encode(context.input(0).map().scale, context);
-      return accumulate<std::int32_t>(context, detail::fold{join, widen, encode});
-    } else {
-      return accumulate<T>(context, detail::fold{join, widen, detail::convert_to<T>{}});
-    }
+    using element = detail::element_of<T>;
+    return accumulate<element>(context, folds::sum<element>(detail::fold_setting_of(context)));
   }
 };
 
@@ -85,7 +69,8 @@ template <class Lazy>
 struct definition<cum_prod, Lazy> : detail::accumulator<cum_prod> {
   template <class T>
   step prepare(signature<T>, plan_context& context) const {
-    return accumulate<detail::element_of<T>>(context, detail::product_fold<T>(context));
+    using element = detail::element_of<T>;
+    return accumulate<element>(context, folds::product<element>(detail::fold_setting_of(context)));
   }
 };
 

@@ -9,6 +9,7 @@
 #include <span>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/ranking.hpp>
 #include <requant/ops/reduction/family.hpp>
 
 namespace requant::ops {
@@ -36,21 +37,14 @@ struct definition<histogram, Lazy> : histogram {
     const operand& x = context.input(0);
     const auto edges = in_codes(x.quantized ? x.map() : affine{}).integer_edges();
     context.read_as(0, dtype::int64);
-    return count<std::int64_t>(
-        [edges](std::int64_t code) { return std::ranges::upper_bound(edges, code) - edges.begin() - 1; });
+    return count<std::int64_t>([edges](std::int64_t code) { return integer_bins{edges}(code); });
   }
 
  private:
   template <class T, class Locate>
   step count(const Locate& locate) const {
-    return [locate, row = bins](const frame& run) {
-      const std::span x = run.input<T>(0);
-      const std::span counts = run.output<std::int64_t>(0);
-      const std::size_t sample_size = x.size() / (counts.size() / row);
-      std::ranges::fill(counts, 0);
-      for (std::size_t i = 0; i < x.size(); ++i) {
-        if (const std::int64_t bin = locate(x[i]); 0 <= bin && bin < row) ++counts[i / sample_size * row + bin];
-      }
+    return [locate, row = static_cast<std::size_t>(bins)](const frame& run) {
+      kernels::histogram(row, locate, run.input<T>(0), run.output<std::int64_t>(0));
     };
   }
 };

@@ -5,29 +5,23 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <span>
 #include <utility>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/ranking.hpp>
 #include <requant/ops/element_of.hpp>
 #include <requant/ops/lines.hpp>
 #include <requant/ops/operand_checks.hpp>
-#include <requant/ops/reduction/best_position.hpp>
 #include <requant/ops/reduction/family.hpp>
 
 namespace requant {
 namespace detail {
 
 template <class T>
-step prepare_positions(axis_split around, bool largest, bool prefers_last) {
-  return [=](const frame& run) {
-    const std::span y = run.output<std::int64_t>(0);
-    for (std::size_t index = 0; index < y.size(); ++index) {
-      const line x(run.input<T>(0), around, index);
-      y[index] = static_cast<std::int64_t>(position_of_best(x, around.extent, largest, prefers_last));
-    }
-  };
+step prepare_positions(line_shape around, ranking_order order) {
+  return
+      [=](const frame& run) { kernels::best_positions(around, order, run.input<T>(0), run.output<std::int64_t>(0)); };
 }
 
 template <class Operator, bool Largest>
@@ -53,8 +47,8 @@ struct arg_extremum : Operator {
 
   template <class T>
   step prepare(signature<T, std::int64_t>, plan_context& context) const {
-    return prepare_positions<element_of<ranked_as<T>>>(split_operand(context.input(0), this->axis), Largest,
-                                                       this->select_last_index);
+    return prepare_positions<element_of<ranked_as<T>>>(split_operand(context.input(0), this->axis),
+                                                       {Largest, this->select_last_index});
   }
 };
 
@@ -87,17 +81,14 @@ struct definition<hardmax, Lazy> : hardmax {
   step prepare(signature<T>, plan_context& context) const {
     using element = detail::element_of<T>;
     element one = 1;
-    if constexpr (std::same_as<T, centered>) {
-      one = saturate<qint<32>>(detail::round_half_even(1.0 / context.output(0).map().scale));
-    }
+    if constexpr (std::same_as<T, centered>) one = steps_in_one(context);
     return [one, around = detail::split_operand(context.input(0), axis)](const frame& run) {
-      std::ranges::fill(run.output<element>(0), element{0});
-      for (std::size_t index = 0; index < around.outer * around.inner; ++index) {
-        const detail::line x(run.input<element>(0), around, index);
-        const detail::line y(run.output<element>(0), around, index);
-        y[detail::position_of_best(x, around.extent, true, false)] = one;
-      }
+      kernels::hardmax(around, run.input<element>(0), element{0}, one, run.output<element>(0));
     };
+  }
+
+  static std::int32_t steps_in_one(const plan_context& context) {
+    return saturate<qint<32>>(detail::round_half_even(1.0 / context.output(0).map().scale));
   }
 };
 
@@ -127,35 +118,16 @@ struct definition<top_k, Lazy> : top_k {
   step prepare(signature<T>, plan_context& context) const {
     detail::require(context.input(0).quantized == context.output(0).quantized,
                     "the output must keep the input's codes");
-    const detail::axis_split all = detail::split_operand(context.input(0), axis);
-    const detail::axis_split taken = detail::split_operand(context.output(0), axis);
-    return [*this, all, taken, area = context.reserve<std::size_t>(all.extent)](const frame& run) {
+    const line_shape all = detail::split_operand(context.input(0), axis);
+    return [all, count = detail::split_operand(context.output(0), axis).extent, best = order(),
+            area = context.reserve<std::size_t>(all.extent)](const frame& run) {
       using element = detail::element_of<T>;
-      const std::span order = run.get(area);
-      for (std::size_t index = 0; index < all.outer * all.inner; ++index) {
-        const detail::line x(run.input<element>(0), all, index);
-        const detail::line values(run.output<element>(0), taken, index);
-        const detail::line positions(run.output<std::int64_t>(1), taken, index);
-        rank(x, order, taken.extent);
-        for (std::size_t i = 0; i < taken.extent; ++i) {
-          values[i] = x[order[i]];
-          positions[i] = static_cast<std::int64_t>(order[i]);
-        }
-      }
+      kernels::top_k(all, count, best, run.input<element>(0), run.output<element>(0), run.output<std::int64_t>(1),
+                     run.get(area));
     };
   }
 
- private:
-  /// Puts the positions of the best `count` elements at the front of `order`.
-  template <class T>
-  void rank(detail::line<const T> x, std::span<std::size_t> order, std::size_t count) const {
-    std::iota(order.begin(), order.end(), std::size_t{0});
-    const auto precedes = [&](std::size_t a, std::size_t b) {
-      const bool wins_tie = select_last_index.value_or(false) ? a > b : a < b;
-      return wins_tie ? !detail::outranks(x[b], x[a], largest) : detail::outranks(x[a], x[b], largest);
-    };
-    std::partial_sort(order.data(), order.data() + count, order.data() + order.size(), precedes);
-  }
+  ranking_order order() const { return {largest, select_last_index.value_or(false)}; }
 };
 
 }  // namespace ops

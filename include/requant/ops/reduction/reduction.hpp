@@ -1,51 +1,17 @@
 // What the Reduce operators share: their axes, and the loop.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
-#include <span>
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/reduce.hpp>
+#include <requant/ops/element_of.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/reduction/family.hpp>
-#include <requant/ops/reduction/folds.hpp>
-#include <requant/ops/reduction/row_walk.hpp>
 
 namespace requant::detail {
-
-/// Folds a row into one total. Floating-point totals are kept in lanes, since a compiler may not reorder them itself.
-template <class In, class Fold>
-auto fold_row(const Fold& rules, std::span<const In> row) noexcept {
-  auto total = rules.join.identity;
-  std::size_t done = 0;
-  if constexpr (std::floating_point<typename Fold::total>) {
-    std::array<typename Fold::total, 16> lanes;
-    lanes.fill(rules.join.identity);
-    for (; done + lanes.size() <= row.size(); done += lanes.size()) {
-      for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
-        lanes[lane] = rules.join(lanes[lane], rules.term(row[done + lane]));
-      }
-    }
-    if (done > 0) total = std::accumulate(lanes.begin(), lanes.end(), total, rules.join);
-  }
-  for (; done < row.size(); ++done) {
-    total = rules.join(total, rules.term(row[done]));
-  }
-  return total;
-}
-
-/// Folds each element of a row into a total of its own.
-template <class In, class Fold>
-void fold_columns(const Fold& rules, std::span<const In> row, typename Fold::total* __restrict totals) noexcept {
-  for (std::size_t i = 0; i < row.size(); ++i) {
-    totals[i] = rules.join(totals[i], rules.term(row[i]));
-  }
-}
 
 REQUANT_LAZY shape result_extents(const reduction& given, shape_context& context, bool keeps_rank) {
   const shape axes = context.has_input(1) ? listed_integers(context, 1) : shape{};
@@ -61,28 +27,38 @@ REQUANT_LAZY shape result_extents(const reduction& given, shape_context& context
   return result;
 }
 
-/// How many elements go into each result.
-REQUANT_LAZY std::int64_t reduced_count(const plan_context& context) {
-  return static_cast<std::int64_t>(context.input(0).size() / context.output(0).size());
+/// The innermost first. Neighbours that are both reduced, or both kept, count as one, so rows are as long as they can
+/// be.
+REQUANT_LAZY std::vector<reduction_axis> reduction_axes(const reduction& given, shape_context& context) {
+  const shape& extents = context.input(0).extents;
+  const shape strides = broadcast_strides(result_extents(given, context, true), extents.size());
+  std::vector<reduction_axis> axes;
+  for (std::size_t position = extents.size(); position-- > 0;) {
+    const reduction_axis outer{static_cast<std::size_t>(extents[position]),
+                               static_cast<std::size_t>(strides[position])};
+    if (outer.count == 1) continue;
+    if (!axes.empty() && axes.back().stride * axes.back().count == outer.stride) {
+      axes.back().count *= outer.count;
+    } else {
+      axes.push_back(outer);
+    }
+  }
+  if (axes.empty()) axes.emplace_back();
+  return axes;
 }
 
-/// Reads the input once, in order, whichever axes are reduced.
-template <class In, class Out, class Fold>
+REQUANT_LAZY fold_setting fold_setting_of(const plan_context& context) {
+  const operand& x = context.input(0);
+  const auto count = static_cast<std::int64_t>(x.size() / context.output(0).size());
+  if (!x.quantized) return {count};
+  return {count, x.map(), context.output(0).map(), context.arithmetic()};
+}
+
+template <class In, class Out = In, class Fold>
 step reduce_step(const reduction& given, plan_context& context, Fold rules) {
-  const row_walk walk(context.input(0).extents, result_extents(given, context, true));
   const auto area = context.reserve<typename Fold::total>(context.output(0).size());
-  return [walk, area, rules](const frame& run) {
-    const std::span totals = run.get(area);
-    std::ranges::fill(totals, rules.join.identity);
-    walk.for_each_row([&](std::size_t first, std::size_t total) {
-      const std::span row = run.input<In>(0).subspan(first, walk.row_length());
-      if (walk.reduces_rows()) {
-        totals[total] = rules.join(totals[total], fold_row(rules, row));
-      } else {
-        fold_columns(rules, row, &totals[total]);
-      }
-    });
-    std::ranges::transform(totals, run.output<Out>(0).begin(), rules.finish);
+  return [axes = reduction_axes(given, context), area, rules](const frame& run) {
+    kernels::reduce<In, Out>(axes, rules, run.input<In>(0), run.output<Out>(0), run.get(area));
   };
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/graph/operator.hpp>
+#include <requant/kernels/upscale_pool.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/pooling/pool_steps.hpp>
 #include <requant/ops/targets/family.hpp>
@@ -29,8 +30,8 @@ struct definition<ethosu_identity, Lazy> : ethosu_identity {
 
   void infer(shape_context& context) const { context.set_output(0, context.input(0).type, context.input(0).extents); }
 
-  /// Both stages are worked out now for all 256 bytes.
-  step prepare(auto, plan_context& context) const {
+  /// What both stages make of each of the 256 bytes.
+  std::array<std::byte, 256> results_of(const plan_context& context) const {
     const operand& x = context.input(0);
     const operand& y = context.output(0);
     detail::require(size_of(x.type) == 1 && size_of(y.type) == 1, "expected codes of 8 bits");
@@ -51,7 +52,11 @@ struct definition<ethosu_identity, Lazy> : ethosu_identity {
       results[static_cast<std::uint8_t>(code)] =
           table ? table->bytes()[moved - inputs.min] : std::byte{static_cast<std::uint8_t>(moved)};
     }
-    return context.elementwise([results](const frame& run, std::size_t first, std::size_t count) {
+    return results;
+  }
+
+  step prepare(auto, plan_context& context) const {
+    return context.elementwise([results = results_of(context)](const frame& run, std::size_t first, std::size_t count) {
       std::ranges::transform(run.input<std::uint8_t>(0).subspan(first, count), run.output(0).subspan(first).begin(),
                              [&](std::uint8_t byte) { return results[byte]; });
     });
@@ -67,26 +72,25 @@ struct definition<ethosu_upscale_pool, Lazy> : ethosu_upscale_pool {
 
   step prepare(auto, plan_context& context) const {
     detail::require(context.input(0).map() == context.output(0).map(), "the output must have the input's scale");
-    const window space = place(context).space;
-    const detail::arithmetic_rules rules = detail::rules_of(arithmetic_of_mode());
-    std::vector<multiplier> reciprocals(space.taps() + 1);
-    for (std::size_t count = 1; count < reciprocals.size(); ++count) {
-      reciprocals[count] = rules.from_ratio(1.0 / static_cast<double>(count));
-    }
-    const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
-    return [=, mode = rules.rounds, width = space.width.input](const frame& run) {
-      const std::span<std::int32_t> y = run.output<std::int32_t>(0);
-      for (std::size_t i = 0; i < y.size(); ++i) {
-        std::int64_t sum = 0;
-        std::size_t count = 0;
-        detail::for_each_tap(space, i / channels, [&](std::size_t, std::size_t upscaled) {
-          const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
-          sum += run.input<std::int32_t>(0)[pixel * channels + i % channels];
-          ++count;
-        });
-        y[i] = detail::rescale(sum, reciprocals[count], mode);
-      }
+    return [pool = geometry(context), factors = reciprocals(context), mode = rules().rounds](const frame& run) {
+      kernels::upscale_pool(pool, factors, mode, run.input<std::int32_t>(0), run.output<std::int32_t>(0));
     };
+  }
+
+  pooling_shape geometry(const shape_context& context) const {
+    const shape& x = context.input(0).extents;
+    return {static_cast<std::size_t>(x.front()), place(context).space, static_cast<std::size_t>(x.back())};
+  }
+
+  detail::arithmetic_rules rules() const { return detail::rules_of(arithmetic_of_mode()); }
+
+  /// Of each count of taps.
+  std::vector<multiplier> reciprocals(const shape_context& context) const {
+    std::vector<multiplier> all(place(context).space.taps() + 1);
+    for (std::size_t count = 1; count < all.size(); ++count) {
+      all[count] = rules().from_ratio(1.0 / static_cast<double>(count));
+    }
+    return all;
   }
 
   double terms(operand_shapes) const { return detail::window_terms(kernel_shape); }

@@ -13,10 +13,7 @@ namespace requant::ops {
 
 template <class Lazy>
 struct definition<relu6, Lazy> : detail::pointwise<relu6> {
-  template <class T>
-  T operator()(T x) const {
-    return std::clamp<T>(x, 0, 6);
-  }
+  auto operator()(auto x) const { return functions::relu6(x); }
 };
 
 template <class Lazy>

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/kernels/region_pooling.hpp>
 #include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
@@ -41,18 +42,12 @@ struct bin_pool : Operator {
     using real = real_of<T>;
     const auto& self = static_cast<const ops::definition<Operator>&>(*this);
     const shape& x = context.input(0).extents;
-    return [x, rows = self.bins(x[1], this->output_height), columns = self.bins(x[2], this->output_width),
-            takes_mean = this->mode == "avg", write = sum_writer<T>(context),
+    return [batch = images_of(context.input(0)), rows = self.bins(x[1], this->output_height),
+            columns = self.bins(x[2], this->output_width), takes_mean = this->mode == "avg",
+            write = sum_writer<T>(context),
             area = context.reserve<real>(static_cast<std::size_t>(x[3]))](const frame& run) {
-      element_of<T>* y = run.output<element_of<T>>(0).data();
-      for (std::int64_t index = 0; index < x[0]; ++index) {
-        const element_of<T>* image = image_of_batch(run.input<element_of<T>>(0), x[0], index);
-        for (std::size_t bin = 0; bin < rows.size() * columns.size(); ++bin) {
-          pool_rectangle(image, x[2], rows[bin / columns.size()], columns[bin % columns.size()], takes_mean,
-                         run.get(area));
-          y = std::ranges::transform(run.get(area), y, write).out;
-        }
-      }
+      kernels::pool_bins(batch, rows, columns, takes_mean, write, run.input<element_of<T>>(0),
+                         run.output<element_of<T>>(0), run.get(area));
     };
   }
 };
@@ -99,8 +94,8 @@ namespace ops {
 
 template <class Lazy>
 struct definition<adaptive_pool, Lazy> : detail::bin_pool<adaptive_pool> {
-  static std::vector<detail::pixel_interval> bins(std::int64_t extent, std::int64_t count) {
-    std::vector<detail::pixel_interval> all;
+  static std::vector<pixel_interval> bins(std::int64_t extent, std::int64_t count) {
+    std::vector<pixel_interval> all;
     for (std::int64_t bin = 0; bin < count; ++bin) {
       all.push_back({bin * extent / count, detail::ceil_div((bin + 1) * extent, count)});
     }
@@ -119,9 +114,9 @@ struct definition<fractional_pool, Lazy> : detail::bin_pool<fractional_pool> {
     return starts;
   }
 
-  std::vector<detail::pixel_interval> bins(std::int64_t extent, std::int64_t count) const {
+  std::vector<pixel_interval> bins(std::int64_t extent, std::int64_t count) const {
     const shape starts = bounds(extent, count);
-    std::vector<detail::pixel_interval> all;
+    std::vector<pixel_interval> all;
     for (std::size_t bin = 0; bin + 1 < starts.size(); ++bin) {
       all.push_back({starts[bin], std::min(starts[bin + 1] + (overlapping ? 1 : 0), extent)});
     }

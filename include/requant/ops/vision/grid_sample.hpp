@@ -9,47 +9,13 @@
 #include <string_view>
 #include <utility>
 
+#include <requant/kernels/grid_sample.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/planned_only.hpp>
 #include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
-namespace requant {
-namespace detail {
-
-/// From a coordinate in [-1, 1] to the pixels that it reads.
-struct grid_rules {
-  enum class interpolation : std::uint8_t { nearest, linear, cubic };
-  enum class padding : std::uint8_t { zeros, border, reflection };
-
-  interpolation blends;
-  padding outside;
-  bool aligns_corners;  ///< -1 and 1 are the centres of the outermost pixels, and not their edges
-
-  template <class Real>
-  axis_taps<Real> taps(Real coordinate, std::int64_t extent) const noexcept {
-    const auto last = static_cast<Real>(extent - 1);
-    const Real x = aligns_corners ? (coordinate + 1) * last / 2 : ((coordinate + 1) * (last + 1) - 1) / 2;
-    axis_taps<Real> found = axis_taps<Real>::linear(x);
-    if (blends == interpolation::nearest) found = axis_taps<Real>::nearest(x);
-    if (blends == interpolation::cubic) found = axis_taps<Real>::cubic(x);
-    for (std::int64_t& position : found.positions) {
-      if (outside == padding::border) position = std::clamp<std::int64_t>(position, 0, extent - 1);
-      if (outside == padding::reflection) position = reflected(position, extent);
-    }
-    return found;
-  }
-
-  REQUANT_LAZY std::int64_t reflected(std::int64_t position, std::int64_t extent) const noexcept {
-    const std::int64_t period = aligns_corners ? std::max<std::int64_t>(2 * extent - 2, 1) : 2 * extent;
-    const std::int64_t phase = (position % period + period) % period;
-    return phase < extent ? phase : period - phase - (aligns_corners ? 0 : 1);
-  }
-};
-
-}  // namespace detail
-
-namespace ops {
+namespace requant::ops {
 
 template <class Lazy>
 struct definition<grid_sample, Lazy> : grid_sample, detail::sampler {
@@ -69,33 +35,19 @@ struct definition<grid_sample, Lazy> : grid_sample, detail::sampler {
     using real = detail::real_of<T>;
     using element = detail::element_of<T>;
     const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
-    const auto images = static_cast<std::size_t>(context.input(0).extents.front());
-    return [rules = parsed(), extents = spatial_extents(context.input(0)), channels, images,
+    return [rules = parsed(), extents = spatial_extents(context.input(0)),
             read = detail::coordinate_reader<T>(context.input(1)), write = detail::sum_writer<T>(context),
             area = context.reserve<real>(channels)](const frame& run) {
-      const std::span x = run.input<element>(0);
-      const std::span y = run.output<element>(0);
-      const std::size_t points = y.size() / channels;
-      std::array<detail::axis_taps<real>, 3> taps;
-      for (std::size_t point = 0; point < points; ++point) {
-        const std::span coordinates = run.input<element>(1).subspan(point * extents.size(), extents.size());
-        for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-          taps[axis] = rules.taps(read(coordinates[extents.size() - 1 - axis]), extents[axis]);
-        }
-        const element* image = &x[point / (points / images) * (x.size() / images)];
-        std::ranges::fill(run.get(area), real{});
-        detail::add_sample<real>(taps, extents, image, channels, 1, run.get(area));
-        std::ranges::transform(run.get(area), &y[point * channels], write);
-      }
+      kernels::grid_sample(rules, extents, read, write, run.input<element>(0), run.input<element>(1),
+                           run.output<element>(0), run.get(area));
     };
   }
 
- private:
-  detail::grid_rules parsed() const {
+  grid_rules parsed() const {
     constexpr auto modes = std::to_array<std::string_view>({"nearest", "linear", "cubic"});
     constexpr auto paddings = std::to_array<std::string_view>({"zeros", "border", "reflection"});
-    return {static_cast<detail::grid_rules::interpolation>(detail::position_among("mode", mode, modes)),
-            static_cast<detail::grid_rules::padding>(detail::position_among("padding_mode", padding_mode, paddings)),
+    return {static_cast<grid_rules::interpolation>(detail::position_among("mode", mode, modes)),
+            static_cast<grid_rules::padding>(detail::position_among("padding_mode", padding_mode, paddings)),
             align_corners};
   }
 };
@@ -127,5 +79,4 @@ struct definition<pixel_centres, Lazy> : pixel_centres, detail::planned_only {
   }
 };
 
-}  // namespace ops
-}  // namespace requant
+}  // namespace requant::ops

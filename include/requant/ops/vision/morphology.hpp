@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <span>
 
-#include <requant/kernels/pooling_shape.hpp>
+#include <requant/kernels/patches.hpp>
 #include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 
@@ -14,8 +14,6 @@ namespace detail {
 
 /// x[N, spatial..., C], weights[C, kernel..., 1] -> [N, output..., C]. Padding never wins, and a window that has
 /// nothing else gives an infinity, or the last code.
-///
-/// Erosion is the dilation of -x by the reversed weights, negated.
 template <class Operator, bool Erodes>
 struct morphology : Operator, sampler {
   void infer(shape_context& context) const {
@@ -29,29 +27,11 @@ struct morphology : Operator, sampler {
     const operand& x = context.input(0);
     const auto channels = static_cast<std::size_t>(x.extents.back());
     const coordinate_reader<T> read_weight(context.input(1), x.quantized ? 1.0 / x.map().scale : 1);  // in x's steps
-    return [space = placed(context).space, channels, read_weight, write = sum_writer<T>(context),
+    return [space = placed(context).space, read_weight, write = sum_writer<T>(context),
             area = context.reserve<real>(channels)](const frame& run) {
-      const std::span weights = run.input<element_of<T>>(1);
-      const std::span y = run.output<element_of<T>>(0);
-      const std::span best = run.get(area);
-      for (std::size_t pixel = 0; pixel < y.size() / channels; ++pixel) {
-        std::ranges::fill(best, lowest_real<real>());
-        for_each_tap(space, pixel, [&](std::size_t tap, std::size_t source) {
-          const std::span values = run.input<element_of<T>>(0).subspan(source * channels, channels);
-          for (std::size_t channel = 0; channel < channels; ++channel) {
-            const real weight = read_weight(weights[channel * space.taps() + (Erodes ? space.taps() - 1 - tap : tap)]);
-            best[channel] = std::max(best[channel], weight + oriented(static_cast<real>(values[channel])));
-          }
-        });
-        std::ranges::transform(best, &y[pixel * channels], [&](real sum) { return write(oriented(sum)); });
-      }
+      kernels::dilate(space, Erodes, read_weight, write, run.input<element_of<T>>(0), run.input<element_of<T>>(1),
+                      run.output<element_of<T>>(0), run.get(area));
     };
-  }
-
- private:
-  template <class Real>
-  static Real oriented(Real x) noexcept {
-    return Erodes ? 0 - x : x;
   }
 
   placed_window placed(const shape_context& context) const {

@@ -8,29 +8,13 @@
 #include <span>
 #include <utility>
 
-#include <requant/kernels/pooling_shape.hpp>
+#include <requant/kernels/patches.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/vision/family.hpp>
 #include <requant/ops/vision/sampling.hpp>
 #include <requant/ops/window_attributes.hpp>
 
-namespace requant {
-namespace detail {
-
-/// Where a tap of a window lies: its depth, row and column, which are outside the image if it is in the padding.
-REQUANT_LAZY std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t pixel,
-                                                      std::size_t tap) noexcept {
-  const std::array axes{space.depth, space.height, space.width};
-  std::array<std::int64_t, 3> place{};
-  for (std::size_t i = axes.size(); i-- > 0; pixel /= axes[i].output, tap /= axes[i].kernel) {
-    place[i] = static_cast<std::int64_t>(axes[i].source(pixel % axes[i].output, tap % axes[i].kernel));
-  }
-  return place;
-}
-
-}  // namespace detail
-
-namespace ops {
+namespace requant::ops {
 
 template <class Lazy>
 struct definition<deformed_patches, Lazy> : deformed_patches, detail::sampler {
@@ -64,30 +48,12 @@ struct definition<deformed_patches, Lazy> : deformed_patches, detail::sampler {
     using element = detail::element_of<T>;
     const auto channels = static_cast<std::size_t>(context.input(0).extents.back());
     const auto groups = static_cast<std::size_t>(offset_group);
-    return [space = place(context.input(0).extents, context.integers(2)).space, channels, groups,
+    return [space = place(context.input(0).extents, context.integers(2)).space, groups,
             extents = spatial_extents(context.input(0)), read_offset = detail::coordinate_reader<T>(context.input(1)),
             read_mask = detail::coordinate_reader<T>(context.input(context.has_input(3) ? 3 : 1)),
             write = detail::sum_writer<T>(context), area = context.reserve<real>(channels / groups)](const frame& run) {
-      const std::span offsets = run.input<element>(1);
-      const std::span mask = run.input<element>(3);
-      const std::size_t axes = extents.size();
-      std::array<detail::axis_taps<real>, 3> taps;
-      for (std::size_t sample = 0; sample < offsets.size() / axes; ++sample) {
-        const std::size_t tap = sample % space.taps();
-        const std::size_t first_channel = sample / space.taps() % groups * area.count;
-        const std::size_t pixel = sample / space.taps() / groups;  // counted through the whole batch
-        const std::array centre = detail::place_of_tap(space, pixel, tap);
-        for (std::size_t axis = 0; axis < axes; ++axis) {
-          const real moved = static_cast<real>(centre[3 - axes + axis]) + read_offset(offsets[sample * axes + axis]);
-          taps[axis] = detail::axis_taps<real>::linear(moved);
-        }
-        const std::size_t image = pixel / space.output_pixels() * space.input_pixels() * channels;
-        std::ranges::fill(run.get(area), real{});
-        detail::add_sample<real>(taps, extents, &run.input<element>(0)[image + first_channel], channels,
-                                 mask.empty() ? 1 : read_mask(mask[sample]), run.get(area));
-        std::ranges::transform(run.get(area),
-                               &run.output<element>(0)[(pixel * space.taps() + tap) * channels + first_channel], write);
-      }
+      kernels::deformed_patches(space, extents, groups, read_offset, read_mask, write, run.input<element>(0),
+                                run.input<element>(1), run.input<element>(3), run.output<element>(0), run.get(area));
     };
   }
 };
@@ -115,23 +81,10 @@ struct definition<col2im, Lazy> : col2im {
     const window space = window_of(context);
     return [space, write = detail::sum_writer<T>(context),
             area = context.reserve<real>(space.input_pixels())](const frame& run) {
-      const std::span sums = run.get(area);
-      const element* x = run.input<element>(0).data();
-      for (std::span y = run.output<element>(0); !y.empty(); y = y.subspan(sums.size())) {
-        std::ranges::fill(sums, real{});
-        // From the last patch to the first, so that each pixel sums its terms in the order of their taps.
-        for (std::size_t patch = space.output_pixels(); patch-- > 0;) {
-          detail::for_each_tap(space, patch, [&](std::size_t tap, std::size_t pixel) {
-            sums[pixel] = sums[pixel] + static_cast<real>(x[tap * space.output_pixels() + patch]);
-          });
-        }
-        x += space.taps() * space.output_pixels();
-        std::ranges::transform(sums, y.begin(), write);
-      }
+      kernels::col2im(space, write, run.input<element>(0), run.output<element>(0), run.get(area));
     };
   }
 
- private:
   window window_of(shape_context& context) const {
     shape image = detail::listed_integers(context, 1);
     detail::element_count(image);
@@ -141,5 +94,4 @@ struct definition<col2im, Lazy> : col2im {
   }
 };
 
-}  // namespace ops
-}  // namespace requant
+}  // namespace requant::ops

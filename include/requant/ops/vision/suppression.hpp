@@ -11,38 +11,13 @@
 #include <utility>
 #include <vector>
 
+#include <requant/kernels/detection/boxes.hpp>
 #include <requant/ops/operand_checks.hpp>
 #include <requant/ops/planned_only.hpp>
 #include <requant/ops/vision/family.hpp>
 
 namespace requant {
 namespace detail {
-
-/// Overlap does not change with the unit of length, so `Number` may be a code as well as a float.
-template <class Number>
-struct bounding_box {
-  std::array<Number, 2> low;
-  std::array<Number, 2> high;
-
-  /// From two opposite corners or, at twice the size so that integers stay whole, from a centre and two sides.
-  static bounding_box from(std::span<const Number> numbers, bool has_centre) noexcept {
-    bounding_box made{};
-    for (std::size_t axis = 0; axis < 2; ++axis) {
-      const Number first = numbers[axis];
-      const Number second = numbers[2 + axis];
-      made.low[axis] = has_centre ? 2 * first - second : std::min(first, second);
-      made.high[axis] = has_centre ? 2 * first + second : std::max(first, second);
-    }
-    return made;
-  }
-
-  Number area() const noexcept { return std::max<Number>(high[0] - low[0], 0) * std::max<Number>(high[1] - low[1], 0); }
-
-  bounding_box meet(const bounding_box& other) const noexcept {
-    return {{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
-            {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}};
-  }
-};
 
 /// Whether part / whole > ratio.
 inline bool exceeds_ratio(float part, float whole, float ratio) noexcept { return part / whole > ratio; }

@@ -6,9 +6,11 @@
 #include <span>
 #include <tuple>
 
-#include <requant/ops/detection/boxes.hpp>
+#include <requant/kernels/detection/boxes.hpp>
 
-namespace requant::detail {
+namespace requant {
+
+namespace detail {
 
 template <class Real>
 struct candidate {
@@ -48,45 +50,39 @@ candidates<Real> best_of(candidates<Real> all, std::size_t count) noexcept {
   return best;
 }
 
-/// Takes the best box, lets it push the others down, and starts again.
+}  // namespace detail
+
+/// Takes the best box, lets it push the others down, and starts again. A box whose intersection over union with it is
+/// past `most_overlap` goes. With `is_soft`, its score is instead multiplied by exp(decay * iou^2), and it goes once
+/// that is no longer above `score_to_beat`.
 template <class Real>
-class suppressor {
- public:
-  /// With a `sigma` of 0, a box whose intersection over union is past `most_overlap` goes. With another, its score is
-  /// multiplied by exp(-iou^2 / (2 sigma)), and it goes once that is no longer above `score_to_beat`.
-  suppressor(float most_overlap, float sigma, float score_to_beat)
-      : most_overlap_(real_from<Real>(most_overlap + 0x1p-24)),  // 7 / 10 is not past the float nearest to 0.7
-        decay_(real_from<Real>(sigma > 0 ? -0.5 / sigma : 0)),
-        score_to_beat_(real_from<Real>(score_to_beat)),
-        is_soft_(sigma > 0) {}
+struct suppressor {
+  Real most_overlap{};
+  Real decay{};
+  Real score_to_beat{};
+  bool is_soft = false;
 
   /// Moves at most `most` of `all` to its front, best first, and returns those. Their `box` counts through `corners`.
-  candidates<Real> operator()(candidates<Real> all, std::span<const Real> corners, std::size_t most) const noexcept {
-    const auto box_of = [&](const candidate<Real>& next) {
-      return bounding_box<Real>::from(box_at(corners, next.box), false);
+  detail::candidates<Real> operator()(detail::candidates<Real> all, std::span<const Real> corners,
+                                      std::size_t most) const noexcept {
+    const auto box_of = [&](const detail::candidate<Real>& next) {
+      return detail::bounding_box<Real>::from(detail::box_at(corners, next.box), false);
     };
     std::size_t taken = 0;
     while (taken < std::min(most, all.size())) {
-      const candidates<Real> rest = all.subspan(taken++);
-      const auto best = std::ranges::max_element(rest, {}, &candidate<Real>::score);
+      const detail::candidates<Real> rest = all.subspan(taken++);
+      const auto best = std::ranges::max_element(rest, {}, &detail::candidate<Real>::score);
       std::rotate(rest.begin(), best, best + 1);
-      const bounding_box<Real> winner = box_of(rest.front());
+      const detail::bounding_box<Real> winner = box_of(rest.front());
       std::size_t left = taken;
-      for (candidate<Real> next : rest.subspan(1)) {
-        const Real overlap = intersection_over_union(winner, box_of(next));
-        if (is_soft_) next.score = next.score * exponential(decay_ * overlap * overlap);
-        if (is_soft_ ? next.score > score_to_beat_ : overlap <= most_overlap_) all[left++] = next;
+      for (detail::candidate<Real> next : rest.subspan(1)) {
+        const Real overlap = detail::intersection_over_union(winner, box_of(next));
+        if (is_soft) next.score = next.score * detail::exponential(decay * overlap * overlap);
+        if (is_soft ? next.score > score_to_beat : overlap <= most_overlap) all[left++] = next;
       }
       all = all.first(left);
     }
     return all.first(taken);
   }
-
- private:
-  Real most_overlap_;
-  Real decay_;
-  Real score_to_beat_;
-  bool is_soft_;
 };
-
-}  // namespace requant::detail
+}  // namespace requant

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include <requant/ops/vision/fixed_real.hpp>
+#include <requant/kernels/fixed_real.hpp>
 #include <requant/quant/fixed_logarithm.hpp>
 
 namespace requant::detail {
