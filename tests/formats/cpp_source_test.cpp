@@ -116,10 +116,12 @@ TEST_CASE("what has no C++ form is refused by name") {
 
   CHECK_THROWS_WITH_AS(source_of({"Relu", {}, {test::fed(tensor(dtype::float32, {2}))}}),
                        "only a quantized model can be written as C++", error);
-  CHECK_THROWS_WITH_AS(source_of({"Div", {}, {x, x}, {codes}}),
-                       "as C++ source: unsupported operator: Div (node 'subject')", error);
-  CHECK_THROWS_WITH_AS(source_of({"Gather", {}, {x, test::fed(tensor(dtype::int64, {1}))}, {codes}}),
-                       "node 'subject' (Gather): input 1 must be a constant", error);
+  CHECK_THROWS_WITH_AS(source_of({"Pad", {}, {x, test::fed(tensor(dtype::int64, {4}))}, {codes}}),
+                       "node 'subject' (Pad): a shape depends on data", error);
+
+  graph in_float = test::node_case{"Dequantize", {}, {x}}.make_graph();
+  in_float.outputs = {in_float.add_node("last", "Exp", in_float.outputs)};
+  CHECK_THROWS_WITH_AS(to_cpp(in_float, "model"), "node 'last' (Exp): it computes on float32, not on integers", error);
 
   graph symbolic = test::node_case{"Add", {}, {x, x}, {codes}}.make_graph();
   symbolic.values[symbolic.inputs[1]].extents = {2, dynamic_extent};

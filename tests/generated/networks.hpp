@@ -1,4 +1,4 @@
-// Float networks that between them use every operator with a C++ form. Each has one input.
+// Networks of the common layers, each with one input. operator_networks.hpp has the other operators.
 #pragma once
 
 #include <string>
@@ -81,6 +81,14 @@ inline graph stream() {
   const value_id mixed = net.add("BufferTempConv", {x, net.weights({6, 3, 4}), net.weights({6})}, {{"dilation", 2}});
   const value_id apart = net.add("BufferTempConv", {mixed, net.weights({6, 2, 1})}, {{"group", 6}});
   return net.ending_in({net.add("Fifo", {apart}, {{"size", 3}})});
+}
+
+/// It needs no quantizing. Its input's name would break a careless generator of C.
+inline graph lookup() {
+  network net;
+  const value_id tokens = net.input({2}, dtype::int32);
+  net.model.values[tokens].name = "*/ \"?\?/\n#error $name";
+  return net.ending_in({net.add("Gather", {net.integers({10, 20, 30}), tokens})});
 }
 
 }  // namespace requant::test

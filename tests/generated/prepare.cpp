@@ -1,6 +1,8 @@
 // The interpreter's side of tests/generated/run.sh.
 //
 //   prepare networks FOLDER               writes NAME.rq, in float, and its samples NAME.npy, for each of networks.hpp
+//   prepare operators FOLDER              writes NAME.hpp and the records for each of operator_networks.hpp, and
+//                                         prints the names
 //   prepare record MODEL.rq DATA OUT      writes the bytes of the inputs and outputs of up to 16 samples
 #include <algorithm>
 #include <filesystem>
@@ -9,12 +11,15 @@
 #include <string>
 #include <vector>
 
+#include <requant/core/outcome.hpp>
 #include <requant/data/data_files.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/files/output_file.hpp>
+#include <requant/formats/cpp.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "generated/networks.hpp"
+#include "generated/operator_networks.hpp"
 
 namespace {
 
@@ -36,28 +41,66 @@ void write_networks(const std::filesystem::path& folder) {
     }
     samples.commit();
   }
+  write_file(folder / "lookup.rq", to_rq(test::lookup()));
 }
 
-void record(const std::string& model_file, const std::string& data_file, const std::string& record_file) {
-  session interpreter(from_rq(mapped_file(model_file).bytes()));
-  data_files samples(interpreter.model(), data_file);
-  detail::output_file out(record_file);
+void append_ports(detail::output_file& out, const std::vector<tensor>& ports) {
+  for (const tensor& port : ports) {
+    out.append(port.bytes());
+  }
+}
+
+void record(session& interpreter, data_source& samples, const std::filesystem::path& path) {
+  detail::output_file out(path);
   for (std::size_t index = 0; index < std::min(samples.size(), most_samples); ++index) {
     const std::vector<tensor> inputs = samples.sample(index);
-    for (const std::vector<tensor>& side : {inputs, interpreter.run(inputs)}) {
-      for (const tensor& port : side) {
-        out.append(port.bytes());
-      }
-    }
+    append_ports(out, inputs);
+    append_ports(out, interpreter.run(inputs));
   }
   out.commit();
+}
+
+void record_refused(session& interpreter, const std::vector<std::vector<tensor>>& samples,
+                    const std::filesystem::path& path) {
+  detail::output_file out(path);
+  for (const std::vector<tensor>& inputs : samples) {
+    detail::require(!attempt([&] { return interpreter.run(inputs); }), path.string(),
+                    ": the interpreter takes a bad sample");
+    append_ports(out, inputs);
+  }
+  out.commit();
+}
+
+void write_operators(const std::filesystem::path& folder) {
+  for (auto& [name, net] : test::operator_networks()) {
+    const std::string stem = name + "_model";
+    write_file(folder / (stem + ".rq"), to_rq(net.model));
+    write_cpp(net.model, folder / (stem + ".hpp"));
+    session interpreter(net.model);
+    sample_list samples = net.drawn(most_samples);
+    record(interpreter, samples, folder / (stem + ".bin"));
+    record_refused(interpreter, net.bad_samples(), folder / (stem + ".bin.refused"));
+    std::cout << stem << ' ';
+  }
+}
+
+void record_files(const std::string& model_file, const std::string& data_file, const std::string& record_file) {
+  session interpreter(from_rq(mapped_file(model_file).bytes()));
+  data_files samples(interpreter.model(), data_file);
+  record(interpreter, samples, record_file);
 }
 
 }  // namespace
 
 int main(int count, char** words) try {
   const std::vector<std::string> given(words + 1, words + count);
-  given.at(0) == "networks" ? write_networks(given.at(1)) : record(given.at(1), given.at(2), given.at(3));
+  if (given.at(0) == "networks") {
+    write_networks(given.at(1));
+  } else if (given.at(0) == "operators") {
+    write_operators(given.at(1));
+  } else {
+    record_files(given.at(1), given.at(2), given.at(3));
+  }
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';
   return 1;

@@ -39,6 +39,9 @@ if (($# == 0)); then
   add_network attention w16a16 exact
   add_network movement w8a8 onnx
   add_network stream w8a8 exact
+  ready=$("$bin/test-generated-prepare" operators "$scratch")
+  read -ra ready <<<"$ready"
+  names+=("${ready[@]}")
   # What earlier releases wrote must still compile, and give the same bits.
   for fixture in "$root"/tests/generated/fixtures/*.inc; do
     names+=("$(basename "$fixture" .inc)")

@@ -66,13 +66,13 @@ TEST_CASE_FIXTURE(with_wide_nodes, "in an ONNX file, floats take the place of wi
   CHECK(agreement_db(result.model, written, inputs) > 45);
 }
 
-TEST_CASE_FIXTURE(with_wide_nodes, "a C++ header and Compass IR refuse wide nodes by name") {
+TEST_CASE_FIXTURE(with_wide_nodes, "a C++ header holds wide nodes, and Compass IR refuses them by name") {
   using doctest::Contains;
-  CHECK_THROWS_WITH_AS(to_cpp(result.model, "model"), Contains("(Cast) gives wide numbers"), error);
+  CHECK(to_cpp(result.model, "model").find("wide_real") != std::string::npos);
   CHECK_THROWS_WITH_AS(write_compass(result.model, folder / "model.txt"), Contains("quantize it for 'compass'"), error);
 
   const graph without_codes = wide_throughout();
-  CHECK_THROWS_WITH_AS(to_cpp(without_codes, "model"), Contains("(Cast) gives wide numbers"), error);
+  CHECK(to_cpp(without_codes, "model").find("wide_real") != std::string::npos);
   CHECK_THROWS_WITH_AS(write_compass(without_codes, folder / "model.txt"), Contains("(Cast): the type 'wide'"), error);
   CHECK(std::filesystem::is_empty(folder.path()));
 }

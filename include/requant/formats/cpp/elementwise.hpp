@@ -1,4 +1,4 @@
-// Conversions, tables, and operators on two broadcast operands.
+// Changes of scale, tables, and operators on two broadcast operands of codes.
 #pragma once
 
 #include <array>
@@ -11,26 +11,6 @@
 #include <requant/quant/arithmetic.hpp>
 
 namespace requant::detail::cpp {
-
-REQUANT_LAZY void require_float32(const operand& reals) {
-  require(reals.type == dtype::float32, "only conversions from and to float32 have a C++ form, not those of ",
-          reals.type);
-}
-
-REQUANT_LAZY void write_quantize(layer_writer& layer) {
-  require_float32(layer.context.input(0));
-  const encoding y = layer.output_codes();
-  const std::string x = layer.input_span(0);
-  layer.statement("rq::kernels::quantize<", layer.output_type(), ">(", x, ", ", literal(y.map), ", ",
-                  layer.output_span(), ", ", literal(y.codes), ");");
-}
-
-REQUANT_LAZY void write_dequantize(layer_writer& layer) {
-  require_float32(layer.context.output(0));
-  const std::string x = layer.input_span(0);
-  layer.statement("rq::kernels::dequantize<", layer.input_type(), ">(", x, ", ", literal(layer.context.input(0).map()),
-                  ", ", layer.output_span(), ");");
-}
 
 REQUANT_LAZY void write_requantize(layer_writer& layer) {
   const affine from = layer.context.input(0).map();
@@ -64,7 +44,6 @@ REQUANT_LAZY void write_table(layer_writer& layer) {
 /// `recipe` is the public function that makes the parameters of `kernel` from three encodings.
 REQUANT_LAZY void write_binary(layer_writer& layer, std::string_view kernel, std::string_view recipe) {
   const auto op = layer.as<ops::add>();  // the others have its attributes, or none
-  require(op.stated.mantissas.empty(), "multipliers that a node states have no C++ form");
   const encoding y = layer.output_codes();
   const code_range kept{y.map.quantize(op.min, y.codes), y.map.quantize(op.max, y.codes)};
   layer.define("auto", "recipe",

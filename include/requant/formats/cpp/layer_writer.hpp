@@ -63,6 +63,11 @@ class layer_writer : public export_context {
                 frame.quantized ? frame.map().zero_point : 0});
   }
 
+  /// Elements that live from one run to the next, and start as 0.
+  REQUANT_LAZY std::string state(dtype type, std::size_t count) {
+    return add({text("s", spans_.size()), layer_span::role::history, type, count});
+  }
+
   /// Working memory for a kernel, as bytes. Its size is an expression, since the kernel may change in a later release.
   REQUANT_LAZY std::string scratch(const std::string& bytes) {
     define("std::size_t", "scratch_bytes", " = " + bytes);
@@ -85,6 +90,12 @@ class layer_writer : public export_context {
     statements_ += text("  ", parts..., "\n");
   }
 
+  /// Ends the run if the data is wrong, where the interpreter reports an error.
+  REQUANT_LAZY void fail_if(const std::string& condition, std::string_view indent = "") {
+    statement(indent, "if (", condition, ") return false;");
+    may_fail_ = true;
+  }
+
   /// The encodings and the quantized types of operands that are activations.
   REQUANT_LAZY encoding input_codes(std::size_t index = 0) const { return encoding_of(context.input(index)); }
   REQUANT_LAZY encoding output_codes() const { return encoding_of(context.output(0)); }
@@ -94,6 +105,7 @@ class layer_writer : public export_context {
   // The rest is for the writer of the whole model.
 
   const std::vector<layer_span>& spans() const noexcept { return spans_; }
+  bool may_fail() const noexcept { return may_fail_; }  ///< if so, its function tells whether all went well
   REQUANT_LAZY bool has_scratch() const { return std::ranges::count(defined_, "scratch_bytes") > 0; }
 
   /// The function is not inlined, so that the stack holds one layer at a time.
@@ -104,8 +116,9 @@ class layer_writer : public export_context {
     }
     if (has_scratch()) parameters += ", std::span<std::byte> scratch";
     return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents,
-                "\nnamespace ", name, " {\n", declarations_, "[[gnu::noinline]] inline void run(", parameters,
-                ") noexcept {\n", statements_, "}\n}  // namespace ", name, "\n\n");
+                "\nnamespace ", name, " {\n", declarations_, "[[gnu::noinline]] inline ", may_fail_ ? "bool" : "void",
+                " run(", parameters, ") noexcept {\n", statements_, may_fail_ ? "  return true;\n" : "",
+                "}\n}  // namespace ", name, "\n\n");
   }
 
   plan_context& context;
@@ -129,6 +142,7 @@ class layer_writer : public export_context {
   std::vector<std::string> defined_;
   std::string declarations_;
   std::string statements_;
+  bool may_fail_ = false;
 };
 
 }  // namespace requant::detail::cpp

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <concepts>
@@ -17,6 +18,7 @@
 #include <requant/graph/tensor.hpp>
 #include <requant/kernels/window.hpp>
 #include <requant/quant/encoding.hpp>
+#include <requant/quant/rounding.hpp>
 
 namespace requant::detail::cpp {
 
@@ -52,6 +54,7 @@ REQUANT_LAZY std::string namespace_for(std::string_view name) {
 REQUANT_LAZY std::string type_name(dtype type) {
   if (type == dtype::float32) return "float";
   if (type == dtype::boolean) return "bool";
+  if (type == dtype::wide) return "::requant::wide_real";
   require(!is_floating(type), "there is no C++ form for ", type);
   return text("std::", type, "_t");
 }
@@ -90,6 +93,15 @@ REQUANT_LAZY std::string literal(float number) {
   if (!std::isfinite(number)) return text("std::bit_cast<float>(", std::bit_cast<std::uint32_t>(number), "U)");
   const std::string digits = text(number);
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
+}
+
+REQUANT_LAZY std::string literal(wide_real number) {
+  return text("std::bit_cast<rq::wide_real>(std::int64_t{", literal(std::bit_cast<std::int64_t>(number)), "})");
+}
+
+REQUANT_LAZY std::string literal(rounding mode) {
+  constexpr auto names = std::to_array<std::string_view>({"ties_up", "ties_even", "toward_zero", "twice", "float32"});
+  return text("rq::rounding::", names.at(static_cast<std::size_t>(mode)));
 }
 
 REQUANT_LAZY std::string literal(multiplier scale) { return text("{", scale.mantissa, ", ", scale.shift, "}"); }
@@ -136,7 +148,7 @@ std::string literals(const Items& items) {
 
 REQUANT_LAZY std::string elements_of(const tensor& contents) {
   return visit_dtype(contents.type(), [&]<class T>(std::type_identity<T>) -> std::string {
-    if constexpr (std::is_integral_v<T> || std::is_same_v<T, float>) {
+    if constexpr (std::is_integral_v<T> || std::is_same_v<T, float> || std::is_same_v<T, wide_real>) {
       return literals(contents.values<T>());
     } else {
       fail("there is no C++ form for ", contents.type());

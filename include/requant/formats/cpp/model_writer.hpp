@@ -27,9 +27,10 @@ class model_writer {
       : model_(share_checked(source)),
         settings_(settings_for({.instruction_set = isa::scalar}, operators)),
         slots_(source.values.size()) {
-    refuse_wide_numbers(source);
-    const auto is_quantized = [](const value& stored) { return stored.quantized.has_value(); };
-    require(std::ranges::any_of(source.values, is_quantized), "only a quantized model can be written as C++");
+    const auto is_quantized = [](const value& stored) { return stored.quantized || stored.type == dtype::wide; };
+    const auto is_float = [&](value_id id) { return is_floating(source.values[id].type); };
+    require(std::ranges::any_of(source.values, is_quantized) || std::ranges::none_of(source.inputs, is_float),
+            "only a quantized model can be written as C++");
     settings_.keeps_values = true;
     const std::shared_ptr<const program> planned = plan_graph(model_, declared_shapes(source), settings_);
     if (planned->deferred) fail(describe(*planned->deferred->rest.nodes.front()), ": a shape depends on data");
@@ -64,6 +65,8 @@ class model_writer {
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -110,16 +113,9 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     std::string code;
     std::vector<layer_span> spans;
     bool has_scratch = false;
+    bool may_fail = false;
     std::vector<arena_layout::buffer_id> buffers{};  ///< for each span, unless it lies in the caller's
   };
-
-  REQUANT_LAZY static void refuse_wide_numbers(const graph& model) {
-    const auto is_wide = [&](value_id id) { return id != no_value && model.values[id].type == dtype::wide; };
-    for (const node& current : model.nodes) {
-      require(std::ranges::none_of(current.outputs, is_wide), describe(current),
-              " gives wide numbers, which have no C++ form: quantize the float model straight to a .hpp file");
-    }
-  }
 
   REQUANT_LAZY void check_operators(const program& planned) const {
     missing_operators missing;
@@ -156,7 +152,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     layer_writer writer(*model_, subject, context, *settings_.operators);
     rule_for(subject, *settings_.operators)(writer);
     const std::string name = text("layer_", layers_.size());
-    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch()});
+    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch(), writer.may_fail()});
   }
 
   /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.
@@ -222,7 +218,9 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
   }
 
   REQUANT_LAZY std::string run_function() {
-    std::string code = "/// The spans must not overlap.\ninline void run(";
+    std::string code =
+        text("/// The spans must not overlap. False if an index, a length or a divisor is out of range.\n",
+             std::ranges::any_of(layers_, &layer::may_fail) ? "[[nodiscard]] " : "", "inline bool run(");
     for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
       code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,
                    ",\n                ");
@@ -238,17 +236,17 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     std::string fills;
     std::string calls;
     for (const layer& written : layers_) {
-      calls += text("  detail::", written.name, "::run(");
+      calls += text(written.may_fail ? "  if (!detail::" : "  detail::", written.name, "::run(");
       for (std::size_t i = 0; i < written.spans.size(); ++i) {
         calls += (i == 0 ? "" : ",\n      ") + argument(written, i);
         if (written.spans[i].use != layer_span::role::history) continue;
         fills += text("    std::ranges::fill(", argument(written, i), ", static_cast<", written.spans[i].element(),
                       ">(", written.spans[i].fill, "));\n");
       }
-      calls += written.has_scratch ? ", scratch);\n" : ");\n";
+      calls += text(written.has_scratch ? ", scratch)" : ")", written.may_fail ? ") return false;\n" : ";\n");
     }
     if (!fills.empty()) code += "  if (!memory.has_history) {\n" + fills + "    memory.has_history = true;\n  }\n";
-    return code + calls + final_copies_ + "}\n";
+    return code + calls + final_copies_ + "  return true;\n}\n";
   }
 
   std::shared_ptr<const graph> model_;

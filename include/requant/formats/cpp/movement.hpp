@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <requant/formats/cpp/copy_boxes.hpp>
-#include <requant/formats/cpp/layer_writer.hpp>
+#include <requant/formats/cpp/operands.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/movement/data_mover.hpp>
 #include <requant/runtime/session.hpp>
@@ -117,6 +117,7 @@ struct movement_trace {
   REQUANT_LAZY explicit movement_trace(const layer_writer& layer) {
     graph probe;
     node traced{.name = layer.source.name, .op = layer.source.op, .attributes = layer.source.attributes};
+    if (layer.source.is<ops::resize>()) traced.attributes.erase("extrapolation_value");
     for (std::size_t i = 0; i < layer.source.inputs.size(); ++i) {
       traced.inputs.push_back(layer.source.has_input(i) ? probe.add_constant("", stand_in(layer, i)) : no_value);
     }
@@ -141,7 +142,8 @@ struct movement_trace {
   }
 };
 
-REQUANT_LAZY void write_movement(layer_writer& layer) {
+/// `padding` is a braced element for the places that no input fills, if that is not the one that stands for 0.
+REQUANT_LAZY void write_padded_movement(layer_writer& layer, const std::string& padding) {
   const movement_trace trace(layer);
   for (std::size_t index = 0; index < trace.outputs.size(); ++index) {
     if (!layer.source.has_output(index) || trace.outputs[index].size() == 0) continue;
@@ -149,8 +151,7 @@ REQUANT_LAZY void write_movement(layer_writer& layer) {
     const operand& result = layer.context.output(index);
     const std::string y = layer.output_span(index);
     if (std::ranges::count(trace.outputs[index].values<std::int64_t>(), 0) > 0) {
-      layer.statement("std::ranges::fill(", y, ", static_cast<", type_name(result.type), ">(",
-                      result.quantized ? result.map().zero_point : 0, "));");
+      write_fill(layer, y, padding.empty() ? zero_of(result) : type_name(result.type) + padding);
     }
     for (const auto& [input, first, end] : trace.data) {
       const std::vector<copy_box> boxes = boxes_covering(moves_of(trace.outputs[index], first, end));
@@ -161,12 +162,7 @@ REQUANT_LAZY void write_movement(layer_writer& layer) {
   }
 }
 
-REQUANT_LAZY void write_resize(layer_writer& layer) {
-  const auto op = layer.as<ops::resize>();
-  require(op.mode == "nearest" && op.coordinate_transformation_mode != "tf_crop_and_resize",
-          "only the nearest neighbour without a crop has a C++ form");
-  write_movement(layer);
-}
+REQUANT_LAZY void write_movement(layer_writer& layer) { write_padded_movement(layer, ""); }
 
 /// Moves the history on by a frame, and puts input 0 at its end.
 REQUANT_LAZY std::string advanced_history(layer_writer& layer, std::size_t frames) {

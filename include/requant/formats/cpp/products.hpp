@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/formats/cpp/exact_products.hpp>
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/ops/linear/definitions.hpp>
 
@@ -80,6 +81,7 @@ REQUANT_LAZY dtype weight_type_for(const layer_writer& layer, const filter& give
 
 REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& geometry, const filter& given,
                                  layer_clamp clamp, const std::string& x, const std::string& y) {
+  if (keeps_sums(layer.context)) return write_kept_sums(layer, geometry, given, x, y);
   const dtype weight_type = weight_type_for(layer, given, geometry.terms());
   const bool has_bytes = size_of(weight_type) == 1 && size_of(layer.context.input(0).type) == 1;
   convolution_source source{.geometry = geometry,
@@ -97,7 +99,9 @@ REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& g
 REQUANT_LAZY filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
   require(layer.context.input(1).constant && (!layer.source.has_input(2) || layer.context.input(2).constant),
           "the weights and the bias must be constants");
-  return read_filter(signature<any_quantized>{}, layer.context, stated);
+  filter given = read_filter(signature<any_quantized>{}, layer.context, stated);
+  if (layer.source.is<ops::flipped_conv_transpose>()) given.weights = share(flipped_kernel(*given.weights));
+  return given;
 }
 
 REQUANT_LAZY void write_conv(layer_writer& layer) {

@@ -13,7 +13,6 @@
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/normalisation/normalisation.hpp>
-#include <requant/ops/normalisation/stated_softmax.hpp>
 #include <requant/ops/pooling/pools.hpp>
 #include <requant/ops/reduction/reduction.hpp>
 
@@ -29,7 +28,6 @@ REQUANT_LAZY std::string define_pool(layer_writer& layer, const pooling_shape& p
 }
 
 REQUANT_LAZY void write_maxima(layer_writer& layer, const pooling_shape& pool, const std::string& x) {
-  require(!layer.source.has_output(1), "the positions of the maxima have no C++ form");
   for (const window_axis& axis : {pool.space.depth, pool.space.height, pool.space.width}) {
     for (std::size_t index = 0; index < axis.output; ++index) {
       require(axis.first_tap(index) < axis.end_tap(index), "a window that holds only padding has no C++ form");
@@ -92,27 +90,33 @@ REQUANT_LAZY void write_reduction(layer_writer& layer) {
                                      : write_means(layer, pool, x, "averaging::global", pool.space);
 }
 
-REQUANT_LAZY void write_table_softmax(layer_writer& layer, const ops::softmax& op) {
+/// Defines `kernel`, for rows of `length`.
+REQUANT_LAZY void define_softmax(layer_writer& layer, std::int64_t length) {
+  const bool gives_logarithm = layer.source.is<ops::log_softmax>();
   const operand& scores = layer.context.input(0);
-  check_softmax_table(*op.table, layer.context);
-  require(resolve_axis(op.axis, scores.rank()) + 1 == scores.rank(), "with a table, only the last axis has a C++ form");
-  const std::string table = layer.define_array("table", *op.table);
-  const std::string x = layer.input_span(0);
-  layer.statement("rq::kernels::table_softmax<", layer.input_type(), ", ", layer.output_type(), ">(", x, ", ",
-                  scores.extents.back(), ", ", table, ", ", layer.output_span(), ");");
+  if (scores.type == dtype::wide) {
+    layer.define("rq::kernels::wide_softmax_rows", "kernel", braced(length, gives_logarithm));
+    return;
+  }
+  const std::string types = text("<", layer.input_type(), ", ", layer.output_type(), ">");
+  if (const shared_tensor table = layer.as<ops::softmax>().table) {
+    layer.define_array("table", *table);
+    layer.define("auto", "kernel",
+                 text(" = [](const auto& x, const auto& y) { rq::kernels::table_softmax", types, "(x, ", length,
+                      ", table, y); }"));
+    return;
+  }
+  const encoding y = layer.output_codes();
+  layer.define(text("rq::kernels::", gives_logarithm ? "log_softmax" : "softmax", types), "kernel",
+               text("(\n    ", length, ", ", literal(layer.input_codes().map.scale), ", ", literal(y.map), ", ",
+                    literal(y.codes), ")"));
 }
 
 REQUANT_LAZY void write_softmax(layer_writer& layer) {
-  if (const auto op = layer.as<ops::softmax>(); op.table) return write_table_softmax(layer, op);
   const operand& scores = layer.context.input(0);
   const shape order = order_moving(layer.as<ops::softmax>().axis, -1, scores.rank());
   const strided_view rows = strided_view::of(scores.extents).transposed(order);
-  const encoding y = layer.output_codes();
-  layer.define(text("rq::kernels::", layer.source.is<ops::softmax>() ? "softmax<" : "log_softmax<", layer.input_type(),
-                    ", ", layer.output_type(), ">"),
-               "kernel",
-               text("(\n    ", rows.extents.back(), ", ", literal(layer.input_codes().map.scale), ", ", literal(y.map),
-                    ", ", literal(y.codes), ")"));
+  define_softmax(layer, rows.extents.back());
 
   const std::string x = rearranged_input(layer, 0, rows);
   std::string mask;
@@ -126,29 +130,40 @@ REQUANT_LAZY void write_softmax(layer_writer& layer) {
   write_copies(layer, moved, layer.output_span(), {box_between(strided_view::of(rows.extents), rows)});
 }
 
-/// The kernel derives its integers from the real scale and bias while compiling.
+/// Defines `geometry`, and gives the scale and the bias as arguments: arrays of `type` with a number for each channel.
 template <class Operator>
-void write_normalisation(layer_writer& layer) {
+std::string define_normalisation(layer_writer& layer, dtype type) {
   const auto op = layer.as<ops::definition<Operator>>();
   const normalisation_shape geometry = op.kernel_shape(layer.context.input(0).extents);
-  const auto per_channel = [&](std::size_t index, const std::string& name) -> std::string {
-    if (!layer.source.has_input(index)) return "{}";
-    shape channels = layer.context.input(0).extents;
-    std::fill_n(channels.begin(), op.first_channel_axis(channels.size()), 1);
-    return layer.define_array(name, broadcast_to(real_constant(layer.context, index), channels));
-  };
-  const std::string scale = per_channel(1, "scale");
-  const std::string bias = per_channel(2, "bias");
   layer.define("rq::normalisation_shape", "geometry",
                text("{\n    .channels = ", geometry.channels, ", .positions = ", geometry.positions,
                     ", .groups = ", geometry.groups, ", .epsilon = ", literal(geometry.epsilon),
                     ", .subtracts_mean = ", literal(geometry.subtracts_mean), "}"));
+  const auto per_channel = [&](std::size_t index, const std::string& name) -> std::string {
+    if (!layer.source.has_input(index)) return "{}";
+    return layer.define_array(name, converted(vector_tensor(op.channel_constants(layer.context, index)), type));
+  };
+  const std::string scale = per_channel(1, "scale");
+  return scale + ", " + per_channel(2, "bias");
+}
+
+template <class Operator>
+void write_wide_normalisation(layer_writer& layer) {
+  const std::string weights = define_normalisation<Operator>(layer, dtype::wide);
+  const std::string x = layer.input_span(0);
+  layer.statement("rq::kernels::wide_normalise(geometry, ", x, ", ", weights, ", ", layer.output_span(), ");");
+}
+
+/// The kernel derives its integers from the real scale and bias while compiling.
+template <class Operator>
+void write_normalisation(layer_writer& layer) {
+  const std::string weights = define_normalisation<Operator>(layer, dtype::float32);
   const encoding y = layer.output_codes();
   layer.declare(
       text("using kernel_type = rq::kernels::normalise<", layer.input_type(), ", ", layer.output_type(), ">;"));
   layer.declare(text("struct constants {\n  std::array<std::int32_t, kernel_type::storage_size(geometry)> storage{};\n",
                      "  kernel_type kernel{geometry, ", literal(layer.input_codes().map), ", ", literal(y.map), ", ",
-                     scale, ", ", bias, ", storage, ", literal(y.codes), "};\n};"));
+                     weights, ", storage, ", literal(y.codes), "};\n};"));
   layer.define("constants", "derived", "");
   const std::string x = layer.input_span(0);
   layer.statement("derived.kernel(", x, ", ", layer.output_span(), ");");
