@@ -64,7 +64,9 @@ if(TARGET requant-cli)
   target_link_libraries(test-generated-prepare PRIVATE requant-linked-program)
   add_test(NAME generated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/generated/run.sh $<TARGET_FILE_DIR:requant-cli>
     ${CMAKE_CURRENT_BINARY_DIR}/generated native)
-  set_tests_properties(generated PROPERTIES ENVIRONMENT
+  add_test(NAME generated-c COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/generated/from_c.sh $<TARGET_FILE_DIR:requant-cli>
+    ${CMAKE_CURRENT_BINARY_DIR}/generated-c)
+  set_tests_properties(generated generated-c PROPERTIES ENVIRONMENT
     "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=-idirafter $<JOIN:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>, -idirafter >")
 endif()
 

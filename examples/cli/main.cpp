@@ -322,7 +322,7 @@ void inspect_options(CLI::App& command, arguments& given) {
 
 void export_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .txt or .hpp");
+  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .txt, .hpp or .h");
   add_data(command, "--input", given.data, "Fix the inputs' shapes to those of the first of these samples");
   command.add_flag("--raw", given.raw, "Leave out a quantized model's conversions from and to real numbers");
 }

@@ -9,6 +9,7 @@
 
 #include <requant/compass/ir.hpp>
 #include <requant/data/numpy.hpp>
+#include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/boundary.hpp>
@@ -46,8 +47,6 @@ bool has_input(const requant::graph& model, const std::string& name) {
   return std::ranges::any_of(model.inputs, [&](requant::value_id id) { return model.values[id].name == name; });
 }
 
-bool is_compass_ir(const std::filesystem::path& path) { return extension_of(path) == ".txt"; }
-
 }  // namespace
 
 requant::graph load(const model_arguments& given, const load_options& options) {
@@ -77,8 +76,10 @@ void save(const requant::graph& model, const std::filesystem::path& path, requan
   }
 }
 
+bool is_compass_ir(const std::filesystem::path& path) { return extension_of(path) == ".txt"; }
+
 bool needs_fixed_shapes(const std::filesystem::path& path) {
-  return is_compass_ir(path) || extension_of(path) == ".hpp";
+  return is_compass_ir(path) || extension_of(path) == ".hpp" || extension_of(path) == ".h";
 }
 
 void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>& sample) {
@@ -89,8 +90,9 @@ void fix_input_shapes(requant::graph& model, const std::vector<requant::tensor>&
 
 std::size_t stored_size(const std::filesystem::path& path) {
   std::error_code is_absent;
-  const std::filesystem::path constants =
-      is_compass_ir(path) ? requant::compass_binary_path(path) : std::filesystem::path(path.string() + ".data");
+  std::filesystem::path constants = path.string() + ".data";
+  if (is_compass_ir(path)) constants = requant::compass_binary_path(path);
+  if (extension_of(path) == ".h") constants = requant::c_source_path(path);
   const std::uintmax_t constant_bytes = std::filesystem::file_size(constants, is_absent);
   return std::filesystem::file_size(path) + (is_absent ? 0 : constant_bytes);
 }

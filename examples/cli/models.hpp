@@ -28,7 +28,9 @@ std::map<std::string, requant::real_range, std::less<>> ranges_given_in(const st
 void save(const requant::graph& model, const std::filesystem::path& path,
           requant::onnx_consumer consumer = requant::onnx_consumer::onnxruntime);
 
-/// Compass IR and C++ source have no symbolic axes.
+bool is_compass_ir(const std::filesystem::path& path);
+
+/// Compass IR and source code have no symbolic axes.
 bool needs_fixed_shapes(const std::filesystem::path& path);
 
 /// Gives each input the shape that it has in `sample`.

@@ -74,7 +74,7 @@ requant::quantize_options options_of(const arguments& given, bool trains) {
   check_budget(given, trains);
   options.budget = {.max_drop = given.budget.max_drop, .min_sqnr_db = given.budget.min_sqnr};
   options = aimed_at_target(given, std::move(options));
-  if (needs_fixed_shapes(given.output)) options.target.takes_only_codes = true;
+  if (is_compass_ir(given.output)) options.target.takes_only_codes = true;
   return options;
 }
 

@@ -12,8 +12,8 @@ namespace requant {
 /// .tflite, or .txt for Compass IR.
 REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators = builtin_operators());
 
-/// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at
-/// `path` stays as it was.
+/// Writes a model in the format of the extension, which may also be .hpp for C++ source, or .h for C. On failure, a
+/// file that was at `path` stays as it was.
 REQUANT_API void save_model(const graph& model, const std::filesystem::path& path,
                             const registry& operators = builtin_operators());
 

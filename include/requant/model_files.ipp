@@ -79,7 +79,8 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
 
 REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
-      {".onnx", write_onnx}, {".rq", save_rq}, {".tflite", save_tflite}, {".txt", write_compass}, {".hpp", write_cpp},
+      {".onnx", write_onnx},   {".rq", save_rq},    {".tflite", save_tflite},
+      {".txt", write_compass}, {".hpp", write_cpp}, {".h", write_c},
   };
   return function_for(path, formats, "write");
 }
@@ -98,6 +99,10 @@ REQUANT_API void save_model(const graph& model, const std::filesystem::path& pat
 REQUANT_API void check_model_writable(const std::filesystem::path& path) {
   detail::saver_for(path);
   check_writable(path);
+  if (detail::extension_of(path) == ".h") {
+    detail::check_c_source_replaceable(path);
+    const detail::file_pair never_committed(path, c_source_path(path));
+  }
   if (detail::extension_of(path) != ".txt") return;
   const detail::file_pair never_committed(path, compass_binary_path(path));
 }

@@ -21,6 +21,20 @@ REQUANT_API std::string to_cpp(const graph& model, std::string_view name,
 REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path,
                            const registry& operators = builtin_operators());
 
+/// Writes a C99 header at `path`, and the C++ file that implements it at `c_source_path(path)`. Both are complete
+/// before either replaces an earlier one. The file's stem names the functions, as it would the namespace.
+REQUANT_API void write_c(const graph& model, const std::filesystem::path& path,
+                         const registry& operators = builtin_operators());
+
+/// `header` with the extension .cpp.
+REQUANT_API std::filesystem::path c_source_path(const std::filesystem::path& header);
+
+namespace detail {
+
+/// Refuses to replace a source file that `write_c` did not write, since the user did not name it.
+REQUANT_API void check_c_source_replaceable(const std::filesystem::path& header);
+
+}  // namespace detail
 }  // namespace requant
 
 #ifdef REQUANT_WITH_DEFINITIONS
