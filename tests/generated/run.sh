@@ -42,6 +42,9 @@ if (($# == 0)); then
   add_network stream w8a8 exact
   add_network chains w8a8 exact
   [[ ${targets[*]} != native ]] || CPU=x86-64 add_network chains w8a16 exact
+  ready=$("$bin/test-generated-prepare" operators "$scratch")
+  read -ra ready <<<"$ready"
+  names+=("${ready[@]}")
   # What earlier releases wrote must still compile, and give the same bits.
   for fixture in "$root"/tests/generated/fixtures/*.inc; do
     names+=("$(basename "$fixture" .inc)")

@@ -28,9 +28,10 @@ class model_writer {
         model_(share_checked(source)),
         settings_(settings_for({.instruction_set = isa::scalar}, operators)),
         slots_(source.values.size()) {
-    refuse_wide_numbers(source);
-    const auto is_quantized = [](const value& stored) { return stored.quantized.has_value(); };
-    require(std::ranges::any_of(source.values, is_quantized), "only a quantized model can be written as C++");
+    const auto is_quantized = [](const value& stored) { return stored.quantized || stored.type == dtype::wide; };
+    const auto is_float = [&](value_id id) { return is_floating(source.values[id].type); };
+    require(std::ranges::any_of(source.values, is_quantized) || std::ranges::none_of(source.inputs, is_float),
+            "only a quantized model can be written as C++");
     settings_.keeps_values = true;
     const std::shared_ptr<const program> planned = plan_graph(model_, declared_shapes(source), settings_);
     if (planned->deferred) fail(describe(*planned->deferred->rest.nodes.front()), ": a shape depends on data");
@@ -66,6 +67,8 @@ class model_writer {
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -106,14 +109,6 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     std::string port{};  ///< of an owner: the bytes of the caller's span, if it lies there
   };
 
-  REQUANT_LAZY static void refuse_wide_numbers(const graph& model) {
-    const auto is_wide = [&](value_id id) { return id != no_value && model.values[id].type == dtype::wide; };
-    for (const node& current : model.nodes) {
-      require(std::ranges::none_of(current.outputs, is_wide), describe(current),
-              " gives wide numbers, which have no C++ form: quantize the float model straight to a .hpp file");
-    }
-  }
-
   REQUANT_LAZY void check_operators(const program& planned) const {
     missing_operators missing;
     for (const instruction& current : planned.instructions) {
@@ -149,7 +144,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     layer_writer writer(*model_, subject, context, *settings_.operators, cpu_);
     rule_for(subject, *settings_.operators)(writer);
     const std::string name = text("layer_", layers_.size());
-    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch(), writer.freedom});
+    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch(), writer.may_fail(), writer.freedom});
   }
 
   /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.
@@ -198,7 +193,9 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
   }
 
   REQUANT_LAZY std::string run_function(const layer_calls& calls) {
-    std::string code = "/// The spans must not overlap.\ninline void run(";
+    std::string code =
+        text("/// The spans must not overlap. False if an index, a length or a divisor is out of range.\n",
+             std::ranges::any_of(layers_, &written_layer::may_fail) ? "[[nodiscard]] " : "", "inline bool run(");
     for (std::size_t i = 0; i < model_->inputs.size(); ++i) {
       code += text("[[maybe_unused]] std::span<const input_", i, "::element, input_", i, "::size> x", i,
                    ",\n                ");
@@ -211,7 +208,7 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
         "arena& memory = static_arena) noexcept {\n"
         "  [[maybe_unused]] std::byte* const tensors = memory.bytes.data();\n"
         "  [[maybe_unused]] const std::span scratch = std::span(memory.bytes).subspan(detail::tensor_bytes);\n";
-    return code + calls.statements() + final_copies_ + "}\n";
+    return code + calls.statements() + final_copies_ + "  return true;\n}\n";
   }
 
   cpu_family cpu_;

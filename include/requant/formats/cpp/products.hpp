@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/formats/cpp/exact_products.hpp>
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/formats/cpp/weighted.hpp>
 #include <requant/ops/linear/definitions.hpp>
@@ -16,7 +17,9 @@ namespace requant::detail::cpp {
 REQUANT_LAZY filter filter_of(layer_writer& layer, const stated_stage& stated = {}) {
   require(layer.context.input(1).constant && (!layer.source.has_input(2) || layer.context.input(2).constant),
           "the weights and the bias must be constants");
-  return read_filter(signature<any_quantized>{}, layer.context, stated);
+  filter given = read_filter(signature<any_quantized>{}, layer.context, stated);
+  if (layer.source.is<ops::flipped_conv_transpose>()) given.weights = share(flipped_kernel(*given.weights));
+  return given;
 }
 
 REQUANT_LAZY void write_conv(layer_writer& layer) {
