@@ -11,7 +11,9 @@
 
 void cli::export_model(const arguments& given) {
   requant::check_model_writable(given.output);
-  if (!given.cpu.empty() && extension_of(given.output) != ".hpp") throw usage_error("--cpu is for generated code only");
+  const std::string extension = extension_of(given.output);
+  if (!given.cpu.empty() && extension != ".hpp" && extension != ".h")
+    throw usage_error("--cpu is for generated code only");
   requant::graph model = load(given.model);
   if (!given.data.paths.empty()) {
     fix_input_shapes(model, sample_set(given.data, model).sample(0));
@@ -19,5 +21,6 @@ void cli::export_model(const arguments& given) {
   }
   if (given.raw) requant::strip_conversions(model);
   if (given.cpu.empty()) return save(model, given.output);
-  requant::write_cpp(model, given.output, requant::cpu_family_called(given.cpu));
+  const requant::cpu_family cpu = requant::cpu_family_called(given.cpu);
+  extension == ".h" ? requant::write_c(model, given.output, cpu) : requant::write_cpp(model, given.output, cpu);
 }

@@ -34,6 +34,9 @@ REQUANT_API void write_cpp(const graph& model, const std::filesystem::path& path
 REQUANT_API void write_c(const graph& model, const std::filesystem::path& path,
                          const registry& operators = builtin_operators());
 
+REQUANT_API void write_c(const graph& model, const std::filesystem::path& path, cpu_family cpu,
+                         const registry& operators = builtin_operators());
+
 /// `header` with the extension .cpp.
 REQUANT_API std::filesystem::path c_source_path(const std::filesystem::path& header);
 

@@ -51,11 +51,16 @@ REQUANT_API std::filesystem::path c_source_path(const std::filesystem::path& hea
 }
 
 REQUANT_API void write_c(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  write_c(model, path, cpu_family::portable, operators);
+}
+
+REQUANT_API void write_c(const graph& model, const std::filesystem::path& path, cpu_family cpu,
+                         const registry& operators) {
   detail::check_c_source_replaceable(path);
   detail::file_pair files(path, c_source_path(path));
   detail::within(path.string(), [&] {
     const std::string name = path.stem().string();
-    std::string layers = to_cpp(model, name, operators);
+    std::string layers = to_cpp(model, name, cpu, operators);
     constexpr std::string_view guard = "#pragma once\n";  // compilers warn of it in a source file
     layers.erase(layers.find(guard), guard.size());
 

@@ -102,7 +102,7 @@ class body_writer {
     std::ranges::transform(subject.inputs, inputs.begin(), [&](value_id id) { return operand_of(id); });
     node_planner<> context(plan_->model, subject, std::move(inputs), plan_->settings);
     context.infer();
-    layer_writer writer(*plan_->model, subject, context, outer_.operators);
+    layer_writer writer(*plan_->model, subject, context, outer_.operators, outer_.cpu);
     write_layer(writer);
 
     const std::string name = text(name_, "_layer_", layers_.size());

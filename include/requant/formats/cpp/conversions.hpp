@@ -32,7 +32,8 @@ REQUANT_LAZY void write_conversion(layer_writer& layer, const std::string& kerne
   const std::string x = layer.input_span(0);
   const std::string y = layer.output_span();
   if (codes.quantized->is_per_tensor()) {
-    return layer.statement("rq::kernels::", kernel, "(", x, ", ", literal(codes.map()), ", ", y, more, ");");
+    layer.statement("rq::kernels::", kernel, "(", x, ", ", literal(codes.map()), ", ", y, more, ");");
+    return layer.allow_any_part();
   }
   std::vector<std::string> runs;
   for_each_run(*codes.quantized, codes.extents, [&](const affine& map, std::size_t first, std::size_t count) {

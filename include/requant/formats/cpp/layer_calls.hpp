@@ -43,6 +43,7 @@ struct written_layer {
   std::string code;
   std::vector<layer_span> spans;
   bool has_scratch = false;
+  bool may_fail = false;  ///< if so, it has no rows
   layer_freedom freedom{};
   std::vector<value_id> owners{};    ///< for each span, the value whose memory it is, if any
   std::vector<std::string> ports{};  ///< and the bytes of the caller's span, if it lies there
@@ -143,7 +144,7 @@ class layer_calls {
 
   REQUANT_LAZY std::string call(std::size_t time, bool is_one_row) const {
     const written_layer& layer = layers_[time];
-    std::string code = text("detail::", layer.name, "::run(");
+    std::string code = text(layer.may_fail ? "if (!" : "", "detail::", layer.name, "::run(");
     for (std::size_t i = 0; i < layer.spans.size(); ++i) {
       const bool is_cut = is_one_row && (layer.spans[i].use == role::output || !layer.freedom.takes_first_row);
       code += i == 0 ? "" : ",\n      ";
@@ -152,8 +153,8 @@ class layer_calls {
                  : argument(time, i);
     }
     if (layer.has_scratch) code += ", scratch";
-    if (layer.freedom.takes_first_row) code += is_one_row ? ", row" : ", 0";
-    return code + ");\n";
+    if (is_one_row && layer.freedom.takes_first_row) code += ", row";
+    return code + (layer.may_fail ? ")) return false;\n" : ");\n");
   }
 
   /// A layer of a chain asks the one before it for the rows that it needs. The last sets them all going.

@@ -141,7 +141,7 @@ class layer_writer : public export_context {
       parameters += text(parameters.empty() ? "" : ", ", "std::span<", span.element(), "> ", span.name);
     }
     if (has_scratch()) parameters += ", std::span<std::byte> scratch";
-    if (freedom.takes_first_row) parameters += ", std::size_t first_row";
+    if (freedom.takes_first_row) parameters += ", std::size_t first_row = 0";
     return text("// ", string_literal(source.name), ": ", source.op, " to ", context.output(first_output()).extents,
                 "\nnamespace ", name, " {\n", declarations_, "[[gnu::noinline]] inline ", may_fail_ ? "bool" : "void",
                 " run(", parameters, ") noexcept {\n", statements_, may_fail_ ? "  return true;\n" : "",

@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include <requant/formats/cpp/exact_products.hpp>
 #include <requant/formats/cpp/movement.hpp>
 #include <requant/formats/cpp/weighted.hpp>
 #include <requant/ops/linear/definitions.hpp>

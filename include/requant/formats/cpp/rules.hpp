@@ -189,6 +189,7 @@ REQUANT_LAZY rule_table<layer_rule> general_writers() {
       {ops::scatter_nd::name, write_scatter<ops::scatter_nd>},
       {ops::tensor_scatter::name, write_tensor_scatter},
       {ops::top_k::name, write_top_k},
+      {ops::transpose::name, write_transpose},
       {ops::trilu::name, write_trilu},
       {ops::unpool::name, write_unpool},
       {ops::where::name, write_where},

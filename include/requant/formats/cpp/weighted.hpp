@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <requant/formats/cpp/exact_products.hpp>
 #include <requant/formats/cpp/layer_writer.hpp>
 #include <requant/formats/cpp/packed_layer.hpp>
 #include <requant/ops/linear/definitions.hpp>
@@ -148,6 +149,7 @@ REQUANT_LAZY void define_packed(layer_writer& layer, const packed_layer& packed,
 REQUANT_LAZY void write_weighted(layer_writer& layer, const convolution_shape& geometry, const filter& given,
                                  layer_clamp clamp, const std::string& x, const std::string& y,
                                  bool is_whole_layer = false) {
+  if (keeps_sums(layer.context)) return write_kept_sums(layer, geometry, given, x, y);
   const auto packed = saves_memory(layer.cpu) ? packed_form(layer, geometry, given, clamp) : std::nullopt;
   if (!packed) return write_unpacked(layer, geometry, given, clamp, x + ", " + y);
   define_packed(layer, *packed, given.rounds);
