@@ -11,6 +11,7 @@
 
 #include <requant/compass/layers.hpp>
 #include <requant/for_target.hpp>
+#include <requant/formats/akida/write.hpp>
 #include <requant/model_files.hpp>
 
 #include "commands.hpp"
@@ -62,7 +63,8 @@ void print_passes(const std::vector<requant::applied_pass>& passes) {
 }  // namespace
 
 requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options) {
-  const std::string name = given.quantize.target.empty() && is_tflite(given.output) ? "litert" : given.quantize.target;
+  std::string name = given.quantize.target.empty() && is_tflite(given.output) ? "litert" : given.quantize.target;
+  if (name.empty() && extension_of(given.output) == ".tosa") name = "tosa";
   if (name.empty()) return requant::with_compass_layers(std::move(options));
   return as_usage("--target", [&] { return requant::for_target(name, options, !given.data.paths.empty()); });
 }
@@ -72,8 +74,9 @@ bool needs_fixed_shapes(const arguments& given, const requant::quantize_options&
   return needs_fixed_shapes(given.output) || (device && device->needs_fixed_shapes);
 }
 
-requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
-  return requant::consumer_called(options.target.name).value_or(requant::onnx_consumer::onnxruntime);
+void save_for(const std::string& target, const requant::graph& model, const std::filesystem::path& path) {
+  if (target == "akida" && extension_of(path) == ".onnx") return requant::write_akida_onnx(model, path);
+  save(model, path, requant::consumer_called(target).value_or(requant::onnx_consumer::onnxruntime));
 }
 
 void lower(const arguments& given) {
@@ -94,7 +97,7 @@ void lower(const arguments& given) {
     requant::require_accepted(target, lowered.refused);
     return lowered;
   });
-  save(result.model, given.output);
+  save_for(target.name, result.model, given.output);
   std::cout << "from        " << model.nodes.size() << " nodes, " << describe_codes(model) << '\n'
             << "to          " << result.model.nodes.size() << " nodes, " << describe_codes(result.model) << '\n'
             << "wrote       " << given.output.string() << ", all of which " << target.name << " accepts\n";

@@ -214,7 +214,8 @@ void add_reports(CLI::App& command, arguments& given) {
 /// What quantize and finetune share.
 void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
-  add_output(command, given, "The quantized model: .rq, .onnx for standard QDQ, .tflite, or .txt for Compass IR");
+  add_output(command, given,
+             "The quantized model: .rq, .onnx for standard QDQ, .tflite, .tosa, or .txt for Compass IR");
   command
       .add_option("--scheme", given.quantize.scheme,
                   "Bits of weights and activations, with no search: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"
@@ -227,7 +228,7 @@ void add_quantizing(CLI::App& command, arguments& given) {
   command
       .add_option("--target", given.quantize.target,
                   "Quantize, lower and write for onnxruntime (the default for .onnx), openvino, tensorrt,\n"
-                  "litert (the default for .tflite), ethos-u, circle, cadence or zhouyi")
+                  "litert (the default for .tflite), ethos-u, circle, cadence, tosa, akida or zhouyi")
       ->type_name("NAME");
   command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
       ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
@@ -322,7 +323,7 @@ void inspect_options(CLI::App& command, arguments& given) {
 
 void export_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .txt or .hpp");
+  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .tosa, .txt or .hpp");
   add_data(command, "--input", given.data, "Fix the inputs' shapes to those of the first of these samples");
   command.add_flag("--raw", given.raw, "Leave out a quantized model's conversions from and to real numbers");
 }
@@ -335,7 +336,7 @@ void stream_options(CLI::App& command, arguments& given) {
 
 void lower_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  command.add_option("--target", given.lower.target, "litert, ethos-u, circle, cadence or zhouyi")
+  command.add_option("--target", given.lower.target, "litert, ethos-u, circle, cadence, tosa, akida or zhouyi")
       ->required()
       ->type_name("NAME");
   add_output(command, given, "The lowered model, which is written only if the target accepts all of it");

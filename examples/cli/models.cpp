@@ -14,6 +14,7 @@
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 
+#include "interface.hpp"
 #include "words.hpp"
 
 namespace cli {
@@ -75,6 +76,7 @@ void save(const requant::graph& model, const std::filesystem::path& path, requan
   } else {
     requant::save_model(model, path);
   }
+  if (extension_of(path) == ".tosa") print_interface(requant::tosa_interface_of(model));
 }
 
 bool needs_fixed_shapes(const std::filesystem::path& path) {

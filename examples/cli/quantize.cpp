@@ -155,7 +155,7 @@ void quantize_and_save(const arguments& given, const std::optional<requant::fine
   }
   const requant::quantize_result result = quantize_as_asked(given, model, options, training);
   const std::size_t size_before = stored_size(given.model.path);
-  save(result.model, given.output, consumer_of(options));
+  save_for(options.target.name, result.model, given.output);
 
   for (const std::string& note : result.notes) {
     std::cout << note << '\n';

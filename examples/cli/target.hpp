@@ -1,7 +1,9 @@
 // --target.
 #pragma once
 
-#include <requant/formats/onnx/options.hpp>
+#include <filesystem>
+#include <string>
+
 #include <requant/quantize/quantize_options.hpp>
 
 #include "commands.hpp"
@@ -14,7 +16,7 @@ requant::quantize_options aimed_at_target(const arguments& given, requant::quant
 /// Whether the target, or else the output's format, has no symbolic axes.
 bool needs_fixed_shapes(const arguments& given, const requant::quantize_options& options);
 
-/// The runtime for which an ONNX file is written.
-requant::onnx_consumer consumer_of(const requant::quantize_options& options);
+/// Saves a model. An ONNX file is the kind that `target` takes.
+void save_for(const std::string& target, const requant::graph& model, const std::filesystem::path& path);
 
 }  // namespace cli

@@ -28,6 +28,8 @@ add_part(quantizer -O1 files.cpp onnx_reader.cpp model_files.cpp evaluate.cpp qu
 add_part(formats -O0 onnx_import_rules.cpp writers.cpp compass_reader.cpp compass_writer.cpp compass_job.cpp)
 add_part(tflite -O0 tflite_reader.cpp)
 add_part(tflite_writer -O0 tflite_writer.cpp)
+add_part(tosa -O0 tosa.cpp)
+add_part(akida -O0 akida.cpp)
 
 function(add_compiled_library name type)
   get_property(objects GLOBAL PROPERTY REQUANT_PARTS)

@@ -13,11 +13,19 @@
 #include <requant/for_target.hpp>
 #include <requant/quantize/refinements.hpp>
 #include <requant/quantize/scheme_name.hpp>
+#include <requant/targets/akida/target.hpp>
+#include <requant/targets/tosa/target.hpp>
 
 namespace requant {
 
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators) {
-  return {litert_target(), ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+  return {litert_target(),
+          ethos_u_target(),
+          circle_target(),
+          cadence_target(),
+          tosa_target(),
+          akida_target(),
+          zhouyi_target({}, operators)};
 }
 
 REQUANT_API std::optional<lowering_target> device_called(std::string_view name, const registry& operators) {
@@ -80,7 +88,7 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
           "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
-  if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
+  if (options.scheme.empty() && target.activation_bits <= 8 && !target.searches_bytes) options.scheme = "w8a8";
   if (!target.float_operators.empty()) {
     const auto needs_floats = [names = target.float_operators](const node& layer) {
       return std::ranges::count(names, layer.op) > 0;

@@ -10,6 +10,7 @@
 #include <requant/formats/onnx.hpp>
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
+#include <requant/formats/tosa/write.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>
@@ -79,7 +80,8 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
 
 REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
-      {".onnx", write_onnx}, {".rq", save_rq}, {".tflite", save_tflite}, {".txt", write_compass}, {".hpp", write_cpp},
+      {".onnx", write_onnx}, {".rq", save_rq},        {".tflite", save_tflite},
+      {".tosa", write_tosa}, {".txt", write_compass}, {".hpp", write_cpp},
   };
   return function_for(path, formats, "write");
 }

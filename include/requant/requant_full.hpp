@@ -25,11 +25,13 @@
 #include <requant/files/output_file.hpp>
 #include <requant/files/protected_inputs.hpp>
 #include <requant/for_target.hpp>
+#include <requant/formats/akida/write.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/dot.hpp>
 #include <requant/formats/onnx.hpp>
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
+#include <requant/formats/tosa/write.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/passes/boundary.hpp>
@@ -44,4 +46,6 @@
 #include <requant/quantize/quantize.hpp>
 #include <requant/quantize/refinements.hpp>
 #include <requant/requant.hpp>
+#include <requant/targets/akida/target.hpp>
 #include <requant/targets/lower.hpp>
+#include <requant/targets/tosa/target.hpp>

@@ -34,6 +34,9 @@ struct lowering_target {
   int activation_bits = 16;
   int weight_bits = 16;
 
+  /// The default scheme keeps its search, although the target has only bytes. Otherwise that is plain w8a8.
+  bool searches_bytes = false;
+
   /// Its files have no symbolic axes, so `for_target` gives the inputs the shapes of the first sample.
   bool needs_fixed_shapes = false;
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
+#include <optional>
 #include <ranges>
 #include <string>
 #include <vector>
@@ -36,6 +38,14 @@ REQUANT_LAZY std::vector<bool> leaving_values(const graph& model, const registry
   return is_leaving;
 }
 
+/// Whether a node subtracts bytes on one scale without rounding. Its ninth bit is no more than they hold.
+REQUANT_LAZY bool is_exact_difference(const node& subject, const graph& model) {
+  if (!subject.is<ops::sub>() || !subject.has_input(0) || !subject.has_output(0)) return false;
+  const std::optional<quantization>& x = model.values[subject.inputs[0]].quantized;
+  const std::optional<quantization>& y = model.values[subject.outputs[0]].quantized;
+  return x && y && x->maps == y->maps && y->codes == code_range{-UINT8_MAX, UINT8_MAX};
+}
+
 /// The activations and weights inside `model` that have more bits than `target` keeps.
 REQUANT_LAZY std::vector<std::string> too_wide_for(const lowering_target& target, const graph& model,
                                                    const registry& operators) {
@@ -55,6 +65,7 @@ REQUANT_LAZY std::vector<std::string> too_wide_for(const lowering_target& target
         if (id != no_value && part.values[id].type == dtype::wide) return true;
         return id != no_value && (&part != &model || !is_leaving[id]) && exceeds(id, target.activation_bits);
       };
+      if (is_exact_difference(current, part)) continue;
       if (std::ranges::any_of(current.outputs, is_too_wide)) names.push_back(current.name);
     }
   });

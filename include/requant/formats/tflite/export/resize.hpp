@@ -57,11 +57,11 @@ struct builtin_sampling {
   }
 };
 
-REQUANT_LAZY std::vector<resized_axis> resized_axes(const node_export& subject) {
+REQUANT_LAZY std::vector<resized_axis> resized_axes(const export_context& subject) {
   const shape& x = subject.extents(0);
   std::vector<resized_axis> axes;
   for (std::size_t axis = 0; axis < x.size(); ++axis) {
-    const std::int64_t output = subject.result_shape()[axis];
+    const std::int64_t output = subject.output().extents.value().at(axis);
     axes.push_back({x[axis], output, static_cast<double>(output), static_cast<double>(x[axis])});
   }
   const auto scales = subject.source.has_input(2) ? to_vector<float>(subject.constant(2)) : std::vector<float>{};

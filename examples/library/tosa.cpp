@@ -1,0 +1,3 @@
+// Writing .tosa files, and their target.
+#include <requant/formats/tosa/write.ipp>
+#include <requant/targets/tosa/target.ipp>
