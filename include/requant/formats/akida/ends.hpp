@@ -68,6 +68,14 @@ REQUANT_LAZY node_chain tail_of(const rewriter& links) {
   return chain;
 }
 
+/// Whether a node is in the head or in the tail of `model`.
+REQUANT_LAZY bool is_at_an_end(const node& subject, graph model) {
+  if (model.inputs.empty() || model.outputs.empty()) return false;
+  const rewriter links(model);
+  const auto is_subject = [&](const node* link) { return link->outputs == subject.outputs; };
+  return std::ranges::any_of(head_of(links), is_subject) || std::ranges::any_of(tail_of(links), is_subject);
+}
+
 /// The numbers 0, 1, 2, ... in a tensor of that shape, to follow where its elements go.
 REQUANT_LAZY tensor places_in(const shape& extents) {
   std::vector<std::int32_t> places(element_count(extents));

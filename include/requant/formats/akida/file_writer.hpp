@@ -76,7 +76,7 @@ REQUANT_LAZY class file_writer {
     return subject.is_flat ? shape{1, subject.gives.channels} : channels_first(subject.gives);
   }
 
-  /// Gives the shape of the file's input: the model's, with as many axes as the first layer reads.
+  /// Gives the shape of the file's input: the model's, with four axes.
   shape quantize_input() {
     const placed_layer& first = source_.layers.front();
     const auto places = moved_by(source_.head, places_in(input_.extents.value()), model_);
@@ -97,13 +97,12 @@ REQUANT_LAZY class file_writer {
     layer_call<> call(results_.emplace_back(fresh(first.name)), {input_.name});
     call.op = "InputQuantizer";
     call.latest = call.as_float("X");
-    call.then("Transpose", {}, {},
-              {{"perm", "perm", is_planar ? first_axes(stored_shape(first).size()) : shape{0, 3, 1, 2}}});
+    call.then("Transpose", {}, {}, {{"perm", "perm", is_planar ? shape{0, 1, 2, 3} : shape{0, 3, 1, 2}}});
     call.then("QuantizeLinear", {call.parameter("scale", vector_tensor(std::vector(channels, map.scale))),
                                  call.parameter("zp", converted(vector_tensor(shape(channels, zero_point)),
                                                                 is_unsigned ? dtype::uint8 : dtype::int8))});
     add(call, results_.back());
-    return is_planar ? stored_shape(first) : channels_last(first.gives);
+    return is_planar ? channels_first(first.gives) : channels_last(first.gives);
   }
 
   /// None if the last layer's result is the output, but for axes of extent 1.
@@ -155,7 +154,9 @@ REQUANT_LAZY class file_writer {
 
     layer_call<> call(fresh("dequantize"), {results_.back()});
     call.op = "Dequantizer";
-    call.then("DequantizeLinear", {call.parameter("scale", vector_tensor(std::vector(last.gives.channels, scale)))});
+    const std::string scales = call.parameter("scale", vector_tensor(std::vector(last.gives.channels, scale)));
+    call.latest = call.as_float("X");
+    call.then("Mul", {last.is_flat ? scales : call.aside("Reshape", {scales, call.integers({-1, 1, 1})})});
     std::string latest = name_before(0);
     add(call, latest);
     for (std::size_t i = 0; i < steps.size(); ++i) {

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include <requant/graph/graph.hpp>
@@ -55,8 +54,6 @@ struct square_window {
   std::int64_t size = 1;
   std::int64_t stride = 1;
   shape pads{0, 0, 0, 0};
-
-  bool is_padded() const { return std::ranges::max(pads) > 0; }
 };
 
 /// A table has an entry for each number of this width, and reads negative ones from its end.

@@ -64,10 +64,7 @@ REQUANT_LAZY class network_builder {
   /// The quantizer takes one reader, so a layer stands between it and several.
   void start(value_id codes) {
     const value& x = links_[codes];
-    const auto is_temporal = [](const node& each) { return each.is<ops::buffer_temp_conv>(); };
-    const bool is_flat =
-        x.extents.value().size() <= 2 && x.type == dtype::int8 && std::ranges::none_of(model_.nodes, is_temporal);
-    made_.layers.push_back({{.gives = image::of(x)}, "quantize", {}, is_flat});
+    made_.layers.push_back({{.gives = image::of(x)}, "quantize"});
     givers_[codes] = 0;
     if (links_.users(codes).size() <= 1) return;
     require(x.type == dtype::int8, "an input of ", x.type, " has more than one reader");
@@ -87,7 +84,8 @@ REQUANT_LAZY class network_builder {
     layer_id last = sources.front();
     if (joins) {
       last = join(subject, layers.front(), sources);
-    } else if (!layers.empty() && !fuse(subject, layers.front(), last)) {
+    } else {
+      if (!layers.empty() && fuse(subject, layers.front(), last)) layers.erase(layers.begin());
       for (layer& each : layers) {
         last = append(std::move(each), subject.name, last);
       }
@@ -128,8 +126,7 @@ REQUANT_LAZY class network_builder {
     if (!added.copies || source == 0 || links_.sole_user(subject.inputs[0]) == nullptr) return false;
     if (!producer->is<ops::conv, ops::conv_transpose, ops::linear>() || !takes_table(earlier.kind)) return false;
     if (!earlier.table.empty()) return false;
-    if (added.max_pool ? !pools_alike(earlier, *added.max_pool) : added.table.empty() || earlier.is_rectified)
-      return false;
+    if (added.max_pool ? !takes_pool(earlier) : added.table.empty() || earlier.is_rectified) return false;
     earlier.max_pool = added.max_pool;
     earlier.table = added.table;
     earlier.gives = added.gives;
@@ -137,13 +134,9 @@ REQUANT_LAZY class network_builder {
   }
 
   /// A layer has one mode of padding for its convolution and its pool.
-  static bool pools_alike(const layer& conv, const square_window& pool) {
-    if (conv.kind != layer_kind::conv && conv.kind != layer_kind::input_conv) return false;
-    const auto is_same = [](const square_window& given, const image& x) {
-      return given.pads == window_in(padding_mode::same, given.size, given.stride, x).pads;
-    };
-    if (is_same(conv.window, conv.takes) && is_same(pool, conv.gives)) return true;
-    return !conv.window.is_padded() && !pool.is_padded();
+  static bool takes_pool(const layer& conv) {
+    return (conv.kind == layer_kind::conv || conv.kind == layer_kind::input_conv) &&
+           conv.window.pads == window_in(padding_mode::same, conv.window.size, conv.window.stride, conv.takes).pads;
   }
 
   static bool can_be_dense(const layer& given) {

@@ -48,30 +48,55 @@ REQUANT_LAZY layer_list table_layers(const export_context& subject) {
   return {std::move(made)};
 }
 
-/// Along an axis of one pixel, any window that holds it serves.
+/// Output channel c is channel c + `first` of the input, or zero if there is none.
+REQUANT_LAZY layer_list picking(const image& x, std::int64_t first, std::int64_t count, const wanted_window& wanted) {
+  tensor weights(dtype::int8, {count, 1, 1, x.channels});
+  for (std::int64_t channel = std::max<std::int64_t>(-first, 0); channel < std::min(count, x.channels - first);
+       ++channel) {
+    weights.values<std::int8_t>()[channel * x.channels + channel + first] = 1;
+  }
+  return slide({.takes = x, .scales = std::vector(count, multiplier{1, 0})}, weights, wanted);
+}
+
+/// A pool has the padding 'same'. For any other it takes every window, and the wanted ones are picked.
 REQUANT_LAZY layer_list max_pool_layers(const export_context& subject) {
   const auto op = subject.as<ops::max_pool>();
   require(!subject.source.has_output(1), "it gives indices");
   require_bytes(subject.input(0));
-  const wanted_window wanted = wanted_of(op.place(subject.extents(0), op.kernel_shape, op.ceil_mode).space);
+  wanted_window wanted = wanted_of(op.place(subject.extents(0), op.kernel_shape, op.ceil_mode).space);
+  const std::int64_t size = std::max(wanted[0].taps, wanted[1].taps);
+  for (const wanted_axis& axis : wanted) {
+    require(axis.input == 1 || (axis.taps == size && axis.dilation == 1), "its window is not square, or is dilated");
+  }
   layer made = carrier_of(subject);
-  made.gives = image::of(subject.output());
-  for (const padding_mode mode : {padding_mode::same, padding_mode::valid}) {
-    const square_window offered =
-        window_in(mode, std::max(wanted[0].taps, wanted[1].taps), common_stride(wanted), made.takes);
-    const auto serves = [&](std::size_t axis) {
-      const wanted_axis& own = wanted[axis];
-      return own.input == 1 || (own.taps == offered.size && own.dilation == 1 && own.before == offered.pads[axis]);
-    };
-    if (!serves(0) || !serves(1) || slid(offered, made.takes, made.takes.channels) != made.gives) continue;
-    require(offered.stride <= offered.size, "its stride is larger than its window");
-    made.max_pool = offered;
+  const image x = made.takes;
+  const square_window strided = window_in(padding_mode::same, size, common_stride(wanted), x);
+  const auto starts_alike = [&](std::size_t axis) {
+    return wanted[axis].input == 1 || wanted[axis].before == strided.pads[axis];
+  };
+  if (strided.stride <= size && starts_alike(0) && starts_alike(1) &&
+      slid(strided, x, x.channels) == image::of(subject.output())) {
+    made.max_pool = strided;
+    made.gives = image::of(subject.output());
     return {std::move(made)};
   }
-  fail("its window is not square with the padding 'same' or 'valid'");
+  const square_window dense = window_in(padding_mode::same, size, 1, x);
+  for (wanted_axis& axis : wanted) {
+    axis = {.input = axis.input,
+            .output = axis.output,
+            .stride = axis.stride,
+            .before = axis.input == 1 ? 0 : axis.before - dense.pads[0]};
+    require(axis.before <= 0 && (axis.output - 1) * axis.stride - axis.before < axis.input,
+            "it has more padding than 'same'");
+  }
+  made.max_pool = dense;
+  layer_list layers = picking(x, 0, x.channels, wanted);
+  layers.insert(layers.begin(), std::move(made));
+  return layers;
 }
 
 REQUANT_LAZY layer_list sum_layers(const export_context& subject) {
+  require_bytes(subject.input(0));
   const shape axes = tflite::writing::reduced_axes(subject);
   layer made = carrier_of(subject, ratio_of(subject));
   made.gives = image::of(subject.output());
@@ -81,19 +106,6 @@ REQUANT_LAZY layer_list sum_layers(const export_context& subject) {
   made.sums_pixels = true;
   made.copies = false;
   return {std::move(made)};
-}
-
-/// Output channel c is channel c + `first` of the input, or zero if there is none.
-REQUANT_LAZY layer_list picking(const export_context& subject, std::int64_t first, const wanted_window& wanted) {
-  require_bytes(subject.input(0));
-  const image x = image::of(subject.input(0));
-  const std::int64_t count = image::of(subject.output()).channels;
-  tensor weights(dtype::int8, {count, 1, 1, x.channels});
-  for (std::int64_t channel = 0; channel < count; ++channel) {
-    if (code_range{0, x.channels - 1}.contains(channel + first))
-      weights.values<std::int8_t>()[channel * x.channels + channel + first] = 1;
-  }
-  return slide({.takes = x, .scales = std::vector(count, multiplier{1, 0})}, weights, wanted);
 }
 
 /// The entry of a constant operand for each axis of input 0. Input 3 names the axes, if it is there.
@@ -116,7 +128,8 @@ REQUANT_LAZY layer_list slice_layers(const export_context& subject) {
   const auto first = [&](std::size_t axis, std::int64_t extent) {
     return std::max<std::int64_t>(starts[axis] + (starts[axis] < 0 ? extent : 0), 0);
   };
-  return picking(subject, first(2, x.channels),
+  require_bytes(subject.input(0));
+  return picking(x, first(2, x.channels), y.channels,
                  {{{.input = x.height, .output = y.height, .stride = steps[0], .before = -first(0, x.height)},
                    {.input = x.width, .output = y.width, .stride = steps[1], .before = -first(1, x.width)}}});
 }
@@ -130,7 +143,8 @@ REQUANT_LAZY layer_list pad_layers(const export_context& subject) {
   require(subject.as<ops::pad>().mode == "constant" && (fill.empty() || fill.front() == 0),
           "it does not pad with zeros");
   require(x.height == y.height && x.width == y.width && before[0] == 0 && before[1] == 0, "it pads more than channels");
-  return picking(subject, -before[2], pointwise_window(x));
+  require_bytes(subject.input(0));
+  return picking(x, -before[2], y.channels, pointwise_window(x));
 }
 
 REQUANT_LAZY layer_list resize_layers(const export_context& subject) {

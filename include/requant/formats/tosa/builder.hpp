@@ -206,7 +206,7 @@ REQUANT_LAZY class builder {
     shape extents = dims(x);
     extents[axis] = 1;
     std::vector<setting> settings{static_cast<std::int32_t>(axis)};
-    if (code != opcode::reduce_sum) settings.emplace_back(propagate_nan);
+    if (code == opcode::reduce_max || code == opcode::reduce_min) settings.emplace_back(propagate_nan);
     return emit(code, {x}, type(x), extents, std::move(settings));
   }
 

@@ -42,6 +42,7 @@ REQUANT_LAZY void write_quantize(const node_export& conversion) {
 REQUANT_LAZY void write_cast(const node_export& cast) {
   const value& y = cast.output();
   require(!cast.input(0).quantized || y.type == dtype::boolean, "it casts codes to ", y.type);
+  require(y.type != dtype::uint8 || cast.input(0).type == dtype::boolean, "it casts to uint8");
   const bool is_plain = !cast.input(0).quantized && cast.input(0).type != dtype::uint8;
   cast.give(cast.make.cast(is_plain ? cast.in(0) : cast.centred_in(0), type_of(y)));
 }
@@ -77,19 +78,22 @@ REQUANT_LAZY void write_mul(const node_export& subject) {
   subject.give(subject.codes_from(product, {scale}, {reach_of(a) * reach_of(b)}, subject.as<layer_clamp>()));
 }
 
-/// Each sign has a multiplier of its own.
+/// Each sign has a multiplier of its own. One of the two sides is zero.
 REQUANT_LAZY void write_prelu(const node_export& subject) {
   const auto& make = subject.make;
   const encoding a = encoding_of(subject.input(0));
   const encoding b = encoding_of(subject.input(1));
   const auto side = [&](tensor_id products, const encoding& factor) {
     const multiplier scale = product_multiplier(subject.model.arithmetic, a, factor, encoding_of(subject.output()));
-    return subject.codes_from(products, {scale}, {reach_of(a) * reach_of(factor)});
+    require_defined(number_type::int32, scale, reach_of(a) * reach_of(factor));
+    return make.rescale(products, {scale}, {});
   };
   const tensor_id x = subject.centred_in(0);
-  const tensor_id above = side(x, {affine{}, {0, 1}});
-  const tensor_id below = side(make.multiply(x, subject.centred_in(1)), b);
-  subject.give(make.combine(opcode::select, {make.with_number(opcode::greater_equal, x, 0), above, below}));
+  const tensor_id above = side(make.with_number(opcode::maximum, x, 0), {affine{}, {0, 1}});
+  const tensor_id below = side(make.multiply(make.with_number(opcode::minimum, x, 0), subject.centred_in(1)), b);
+  subject.give(make.clamp(make.rescale(make.combine(opcode::add, {above, below}), {unit_multiplier},
+                                       {type_of(subject.output()), 0, zero_point_of(subject.output())}),
+                          encoding_of(subject.output()).codes));
 }
 
 // ---- Tests ----

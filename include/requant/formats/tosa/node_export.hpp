@@ -32,6 +32,11 @@ REQUANT_LAZY number_type type_of(const value& subject) {
   }
 }
 
+/// Bytes are summed in 32 bits, and words in 48.
+REQUANT_LAZY number_type sum_type_of(const value& x) {
+  return x.type == dtype::int8 ? number_type::int32 : number_type::int48;
+}
+
 /// The one scale of signed codes of 8 or 16 bits.
 REQUANT_LAZY encoding encoding_of(const value& subject) {
   type_of(subject);
@@ -51,6 +56,15 @@ REQUANT_LAZY std::int32_t zero_point_of(const value& subject) {
 REQUANT_LAZY bool have_same_codes(const value& a, const value& b) {
   const auto maps_of = [](const value& held) { return held.quantized.value_or(quantization{}).maps; };
   return a.type == b.type && maps_of(a) == maps_of(b);
+}
+
+/// TOSA leaves undefined a sum that overflows, and a RESCALE whose result would before it saturates.
+REQUANT_LAZY void require_defined(number_type sums, multiplier scale, std::int64_t reach) {
+  const bool is_long = sums == number_type::int48;
+  require((is_long ? qint<48>::codes : qint<32>::codes).contains(reach), "its sums could overflow");
+  const auto largest = static_cast<double>(reach);
+  require(is_long ? largest * scale.value() < INT32_MAX : largest < power_of_two(scale.shift - 1),
+          "the scale of its result is too fine for its operands");
 }
 
 class node_export : public export_context {
@@ -95,17 +109,12 @@ class node_export : public export_context {
 
   REQUANT_LAZY tensor_id centred_in(std::size_t index) const { return scaled_in(index, unit_multiplier); }
 
-  /// The codes of output 0 for `sums`. Each scale comes with the largest magnitude of its sums, since TOSA leaves
-  /// overflow undefined. `from` says how to read them.
+  /// The codes of output 0 for `sums`, whose magnitudes are within `reaches`. `from` says how to read them.
   REQUANT_LAZY tensor_id codes_from(tensor_id sums, const std::vector<multiplier>& scales,
                                     const std::vector<std::int64_t>& reaches, layer_clamp bounds = {},
                                     rescale_ends from = {}) const {
-    const bool is_long = make.type(sums) == number_type::int48;
     for (std::size_t i = 0; i < scales.size(); ++i) {
-      require((is_long ? qint<48>::codes : qint<32>::codes).contains(reaches[i]), "its sums could overflow");
-      const auto reach = static_cast<double>(reaches[i]);
-      require(is_long ? reach * scales[i].value() < INT32_MAX : reach < power_of_two(scales[i].shift - 1),
-              "the scale of its result is too fine for its operands");
+      require_defined(make.type(sums), scales[i], reaches[i]);
     }
     const encoding y = encoding_of(output());
     from.type = type_of(output());

@@ -12,11 +12,6 @@
 
 namespace requant::detail::tosa {
 
-/// Bytes are summed in 32 bits, and words in 48.
-REQUANT_LAZY number_type sum_type_of(const value& x) {
-  return x.type == dtype::int8 ? number_type::int32 : number_type::int48;
-}
-
 /// Calls `sum(operands, type, count)` for each group of channels of `x`, to get the sums of its `count` filters. They
 /// are joined once they are codes, since nothing but RESCALE reads 48 bits.
 template <class Sum>

@@ -91,8 +91,9 @@ REQUANT_LAZY void write_global_average(const node_export& pool) {
 
 template <opcode Code>
 void write_extreme(const node_export& subject) {
-  encoding_of(subject.input(0));
-  subject.give(reduced(subject, Code, subject.moved_in(0)));
+  constexpr opcode for_booleans = Code == opcode::reduce_max ? opcode::reduce_any : opcode::reduce_all;
+  require(subject.input(0).type != dtype::uint8, "it compares unsigned bytes");
+  subject.give(reduced(subject, subject.input(0).type == dtype::boolean ? for_booleans : Code, subject.moved_in(0)));
 }
 
 /// Inverting the bits of signed codes reverses their order.

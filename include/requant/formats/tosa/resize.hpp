@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <ranges>
 #include <vector>
 
 #include <requant/formats/common/resize_plan.hpp>
@@ -12,25 +14,72 @@
 
 namespace requant::detail::tosa {
 
-/// A RESIZE, if the node repeats the rows and the columns of an image. Its samples lie at half-pixel centres.
-REQUANT_LAZY std::optional<tensor_id> repeated_pixels(const node_export& subject, const resize_plan& plan) {
-  constexpr std::int64_t largest_side = 16383;
+/// Output i of an axis samples its input at (i * step + offset) / unit.
+struct sample_grid {
+  std::int64_t unit = 1;
+  std::int64_t step = 1;
+  std::int64_t offset = 0;
+
+  /// For repeated elements, whose samples lie at half-pixel centres.
+  REQUANT_LAZY static std::optional<sample_grid> of_copies(const resize_plan& plan, const resized_axis& axis) {
+    const std::int64_t copies = plan.repeats_along(axis);
+    return copies == 0 ? std::nullopt : std::optional(sample_grid{2 * copies, 2, 1 - copies});
+  }
+
+  /// For samples at multiples of 1/32, where interpolating along two axes rounds nothing.
+  REQUANT_LAZY static std::optional<sample_grid> of_weights(const resize_plan& plan, const resized_axis& axis) {
+    if (axis.is_unchanged()) return sample_grid{};
+    const auto place = [&](std::int64_t index) { return axis.coordinate(index, plan.mode).value_or(0); };
+    for (std::int64_t unit = 1; unit <= 32; unit *= 2) {
+      const auto units = [&](std::int64_t index) { return place(index) * static_cast<double>(unit); };
+      const sample_grid grid{unit, round_half_even(units(1) - units(0)), round_half_even(units(0))};
+      const auto is_on_grid = [&](std::int64_t i) {
+        return units(i) == static_cast<double>(i * grid.step + grid.offset);
+      };
+      if (std::ranges::all_of(std::views::iota(std::int64_t{0}, axis.output), is_on_grid)) return grid;
+    }
+    return std::nullopt;
+  }
+
+  /// How far the last sample lies past the last input.
+  std::int64_t border(const resized_axis& axis) const noexcept {
+    return (axis.output - 1) * step + offset - (axis.input - 1) * unit;
+  }
+
+  bool is_within_limits(const resized_axis& axis) const noexcept {
+    constexpr std::int64_t largest_side = 16383;
+    return std::max(axis.input, axis.output) <= largest_side && code_range{1, 16 * unit - 1}.contains(step) &&
+           unit <= level::max_scale * step && code_range{-unit, 16 * unit - 1}.contains(offset) &&
+           code_range{-16 * unit, unit - 1}.contains(border(axis));
+  }
+};
+
+/// A RESIZE, if the node changes the height and the width of an image, and has such grids. A bilinear one gives sums.
+REQUANT_LAZY std::optional<tensor_id> resized_image(const node_export& subject, const resize_plan& plan) {
   const auto& make = subject.make;
+  const auto op = subject.as<ops::resize>();
+  const bool is_nearest = op.mode == "nearest";
   if (plan.axes.size() != 4 || !plan.axes[0].is_unchanged() || !plan.axes[3].is_unchanged()) return std::nullopt;
+  if (op.mode == "cubic" || op.antialias || !have_same_codes(subject.input(0), subject.output())) return std::nullopt;
   shape scale;
   shape offset;
   shape border;
   for (const resized_axis& axis : {plan.axes[1], plan.axes[2]}) {
-    const std::int64_t copies = plan.repeats_along(axis);
-    if (copies == 0 || copies > level::max_scale || axis.output > largest_side) return std::nullopt;
-    scale.insert(scale.end(), {2 * copies, 2});
-    offset.push_back(1 - copies);
-    border.push_back(copies - 1);
+    const auto grid = is_nearest ? sample_grid::of_copies(plan, axis) : sample_grid::of_weights(plan, axis);
+    if (!grid || !grid->is_within_limits(axis)) return std::nullopt;
+    scale.insert(scale.end(), {grid->unit, grid->step});
+    offset.push_back(grid->offset);
+    border.push_back(grid->border(axis));
   }
   const auto operand = [&](const shape& numbers) { return make.list(numbers, number_type::shape); };
-  const tensor_id x = subject.moved_in(0);
-  return make.emit(opcode::resize, {x, operand(scale), operand(offset), operand(border)}, make.type(x),
-                   subject.result_shape(), {nearest_mode});
+  const number_type type = make.type(subject.in(0));
+  const tensor_id y = make.emit(opcode::resize, {subject.in(0), operand(scale), operand(offset), operand(border)},
+                                is_nearest ? type : sum_type_of(subject.input(0)), subject.result_shape(),
+                                {is_nearest ? nearest_mode : bilinear_mode});
+  if (is_nearest) return y;
+  const int raised = type == number_type::int8 ? 30 : 14;
+  const int shift = std::countr_zero(static_cast<std::uint64_t>(scale[0] * scale[2]));
+  return make.rescale(y, {{1 << raised, raised + shift}}, {type});
 }
 
 /// Each output is left + (right - left) * weight, which rounds as the sum of both products does.
@@ -71,8 +120,8 @@ REQUANT_LAZY void write_resize(const node_export& subject) {
   encoding_of(subject.input(0));
   require(count_of(subject.result_shape()) > 0, "its result is empty");
   const resize_plan plan = resize_plan::of(subject);
+  if (const std::optional<tensor_id> image = resized_image(subject, plan)) return subject.give(*image);
   if (subject.as<ops::resize>().mode != "nearest") return subject.give(interpolated(subject, plan));
-  if (const std::optional<tensor_id> repeated = repeated_pixels(subject, plan)) return subject.give(*repeated);
   tensor_id x = subject.moved_in(0);
   for (std::size_t axis = 0; axis < plan.axes.size(); ++axis) {
     const resized_axis& along = plan.axes[axis];

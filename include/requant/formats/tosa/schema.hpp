@@ -40,6 +40,8 @@ enum class opcode : std::int32_t {
   equal = 46,
   greater = 47,
   greater_equal = 48,
+  reduce_all = 49,
+  reduce_any = 50,
   reduce_max = 51,
   reduce_min = 52,
   reduce_sum = 54,
@@ -63,6 +65,7 @@ enum class opcode : std::int32_t {
 inline constexpr std::int32_t propagate_nan = 1;
 inline constexpr std::int32_t single_round = 1;
 inline constexpr std::int32_t nearest_mode = 1;
+inline constexpr std::int32_t bilinear_mode = 2;
 
 /// The limits of the level "8K", which implementations are held to.
 namespace level {

@@ -21,21 +21,6 @@ namespace requant::detail::akida {
 
 REQUANT_LAZY float scale_of(const value& subject) { return quantization_of(subject).per_tensor().scale; }
 
-/// All the codes of int8, with no zero point. An input of unsigned bytes stays as it is.
-REQUANT_LAZY quantization symmetric_bytes(const node& subject, value_id id, const graph_editor& edit) {
-  const quantization& given = quantization_of(edit[id]);
-  if (edit.has(subject, trait::weighted) && id == subject.inputs[1]) return narrowed_to_bytes(given);
-  const node* source = edit.producer(id);
-  const bool has_offsets = takes_offsets(subject, edit.model()) || (source != nullptr && takes_offsets(*source, edit.model()));
-  if (!given.is_per_tensor() || has_offsets) return given;
-  const affine& map = given.per_tensor();
-  const bool is_bytes = edit[id].type == dtype::uint8 && edit[edit.model().inputs.front()].type == dtype::uint8;
-  if (is_bytes && map.zero_point == 0 && is_converted_input(edit, id)) return given;
-  if (map.zero_point == 0 && given.codes.max == INT8_MAX) return {{map}, qint<8>::codes};
-  const double reach = std::max(-map.dequantize(given.codes.min), map.dequantize(given.codes.max));
-  return {{affine{static_cast<float>(reach / INT8_MAX)}}, qint<8>::codes};
-}
-
 /// y = slope * x + offset, with an entry for each channel.
 struct channel_line {
   value_id x = no_value;
@@ -81,6 +66,25 @@ struct channel_line {
     return channel_line{table.inputs[0], std::vector(channels, slope), std::vector(channels, offset)};
   }
 };
+
+/// All the codes of int8, with no zero point. An input of unsigned bytes stays as it is on its way to a
+/// convolution, or to what becomes one.
+REQUANT_LAZY quantization symmetric_bytes(const node& subject, value_id id, const graph_editor& edit) {
+  const quantization& given = quantization_of(edit[id]);
+  if (edit.has(subject, trait::weighted) && id == subject.inputs[1]) return narrowed_to_bytes(given);
+  const node* source = edit.producer(id);
+  const bool has_offsets =
+      takes_offsets(subject, edit.model()) || (source != nullptr && takes_offsets(*source, edit.model()));
+  if (!given.is_per_tensor() || has_offsets) return given;
+  const affine& map = given.per_tensor();
+  const bool is_bytes = edit[id].type == dtype::uint8 && edit[edit.model().inputs.front()].type == dtype::uint8;
+  const bool takes_bytes =
+      only_rearranges(subject) || channel_line::of(subject, edit) || subject.is<ops::conv, ops::linear, ops::table>();
+  if (is_bytes && takes_bytes && map.zero_point == 0 && is_converted_input(edit, id)) return given;
+  if (map.zero_point == 0 && given.codes.max == INT8_MAX) return {{map}, qint<8>::codes};
+  const double reach = std::max(-map.dequantize(given.codes.min), map.dequantize(given.codes.max));
+  return {{affine{static_cast<float>(reach / INT8_MAX)}}, qint<8>::codes};
+}
 
 /// Gives a layer its bias, in steps of its sums.
 REQUANT_LAZY void set_bias(node& layer, graph_editor& edit, const shape& steps) {
@@ -191,20 +195,6 @@ REQUANT_LAZY bool average_pool_to_conv(node& root, graph_editor& edit) {
   attribute_map attributes = attributes_named(root, {"auto_pad", "dilations", "pads", "strides"});
   attributes["group"] = channels;
   edit.replace(root, ops::conv::name, {root.inputs[0], ones}, std::move(attributes));
-  return true;
-}
-
-/// Slices of different axes become one, since a layer has the same stride along both.
-REQUANT_LAZY bool merge_slices(node& root, graph_editor& edit) {
-  const node* inner = edit.producer<ops::slice>(root.inputs[0]);
-  auto axes = sliced_axes(root, edit.model());
-  const auto earlier = inner != nullptr ? sliced_axes(*inner, edit.model()) : std::nullopt;
-  if (!axes || !earlier) return false;
-  for (const sliced_axis& each : *earlier) {
-    if (std::ranges::count(*axes, each.axis, &sliced_axis::axis) > 0) return false;
-    axes->push_back(each);
-  }
-  edit.set_inputs(root, slice_operands(edit, root, inner->inputs[0], *axes));
   return true;
 }
 

@@ -26,6 +26,13 @@ REQUANT_LAZY double real_reach(const value& subject) {
   return std::max(-map.dequantize(given.codes.min), map.dequantize(given.codes.max));
 }
 
+/// A node, named after `root`, whose result is words within `reach`.
+REQUANT_LAZY value_id add_words(graph_editor& edit, const node& root, std::string_view op,
+                                std::vector<value_id> operands, double reach, attribute_map attributes = {}) {
+  return edit.add_node(op, std::move(operands), std::move(attributes),
+                       {.name = text(root.name, ":", op), .quantized = words_within(reach)});
+}
+
 /// `x` in other codes.
 REQUANT_LAZY value_id requantized(graph_editor& edit, value_id x, const quantization& codes) {
   return edit.add_node(ops::requantize::name, {x}, {}, litert::with_codes(edit, x, ":words", codes));

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,20 +16,23 @@
 
 namespace requant::detail::tosa {
 
-/// The attributes of a Table of words that follows `function` with 513 entries, unless it would be off by more than a
-/// code and a part in 2,048 of the codes.
-template <real_function Function>
-std::optional<attribute_map> short_table(const Function& function, const encoding& in, const encoding& out) {
-  tensor entries(dtype::int16, {513});
-  const interpolated_view view = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
-  const double tolerance = 1 + static_cast<double>(out.codes.max - out.codes.min) / 2048;
-  if (worst_error(view, function, in, out) > tolerance || !suits_table(to_vector<std::int64_t>(entries)))
-    return std::nullopt;
-  return attribute_map{{"entries", share(std::move(entries))},
-                       {"form", static_cast<std::int64_t>(table_form::centred)}};
-}
+/// The 513 entries between which TABLE interpolates, and the most codes by which they miss their function.
+struct short_table {
+  tensor entries{dtype::int16, {513}};
+  double error = 0;
 
-/// A Table of words gets the 513 entries of TABLE, if they follow it. Any other gets an entry for each code.
+  template <real_function Function>
+  short_table(const Function& function, const encoding& in, const encoding& out)
+      : error(worst_error(fill_interpolated_table(function, in, out, entries.values<std::int16_t>()), function, in,
+                          out)) {}
+
+  REQUANT_LAZY attribute_map attributes() const {
+    return {{"entries", share(entries)}, {"form", static_cast<std::int64_t>(table_form::centred)}};
+  }
+};
+
+/// A Table of words gets the 513 entries of TABLE, if they are off by at most a code and a part in 2,048 of the codes.
+/// Any other gets an entry for each code.
 REQUANT_LAZY bool fit_table(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const value& y = edit[root.outputs[0]];
@@ -42,13 +45,20 @@ REQUANT_LAZY bool fit_table(node& root, graph_editor& edit) {
   const bool is_centred = op.form == static_cast<std::int64_t>(table_form::centred);
   if (takes_words && is_centred && suits_table(to_vector<std::int64_t>(*op.entries))) return false;
 
-  tensor results = results_for(root, x, y, all_codes(in.codes), edit.operators());
-  const auto function = [&, codes = to_vector<std::int64_t>(results)](double real) {
-    return out.map.dequantize(codes[in.map.quantize(real, in.codes) - in.codes.min]);
-  };
-  const std::optional<attribute_map> shortened = takes_words ? short_table(function, in, out) : std::nullopt;
-  root.attributes = shortened.value_or(attribute_map{{"entries", share(std::move(results))}});
-  return true;
+  const tensor results = results_for(root, x, y, all_codes(in.codes), edit.operators());
+  if (takes_words) {
+    const auto function = [&, codes = to_vector<std::int64_t>(results)](double real) {
+      return out.map.dequantize(codes[in.map.quantize(real, in.codes) - in.codes.min]);
+    };
+    const short_table shortened(function, in, out);
+    const double tolerance = 1 + static_cast<double>(out.codes.max - out.codes.min) / 2048;
+    if (shortened.error <= tolerance && suits_table(to_vector<std::int64_t>(shortened.entries))) {
+      root.attributes = shortened.attributes();
+      return true;
+    }
+  }
+  if (op.form) root.attributes = {{"entries", share(results)}};
+  return op.form.has_value();
 }
 
 /// How far below a row's largest score the exponential of words ends.
@@ -92,6 +102,40 @@ REQUANT_LAZY bool state_exponentials(node& root, graph_editor& edit) {
   const bool takes_bytes = size_of(x.type) == 1;
   root.attributes["table"] = share(vector_tensor(takes_bytes ? byte_exponentials(step) : word_exponentials(step)));
   litert::give_codes(root, edit, {{takes_bytes ? affine{0x1p-16F, INT16_MIN} : affine{0x1p-15F}}, qint<16>::codes});
+  return true;
+}
+
+/// A Table of the words `x`, with an entry for each. `op` is the operator that computes `function`.
+template <real_function Function>
+value_id add_table(graph_editor& edit, const node& root, std::string_view op, const Function& function, value_id x,
+                   double reach) {
+  const value_id y = add_words(edit, root, ops::table::name, {x}, reach);
+  tensor entries(dtype::int16, {std::int64_t{1} << 16});
+  fill_direct_table(function, encoding_of(edit[x]), encoding_of(edit[y]), entries.values<std::int16_t>());
+  node& table = *edit.producer(y);
+  table.attributes["entries"] = share(std::move(entries));
+  graph& body = table.bodies.emplace_back();
+  const value_id argument = body.add_input(text(root.name, ":", op, ":x"), dtype::float32, {});
+  body.outputs = {body.add_node(text(root.name, ":", op, ":y"), op, {argument})};
+  return y;
+}
+
+/// x - max - ln(the sum of e^(x - max)), in words.
+REQUANT_LAZY bool spell_out_log_softmax(node& root, graph_editor& edit) {
+  const value_id x = root.inputs[0];
+  if (!root.is<ops::log_softmax>() || !edit[x].quantized || !has_static_shape(edit[x])) return false;
+  const shape extents = extents_of(edit[x]);
+  const std::size_t axis = resolve_axis(root.as<ops::log_softmax>().axis, extents.size());
+  const auto length = static_cast<double>(extents[axis]);
+  const value_id axes = add_integers(edit, root, {static_cast<std::int64_t>(axis)});
+  const value_id largest = add_mover(edit, ops::reduce_max::name, {x, axes}, {}, ":largest");
+  const value_id below = add_words(edit, root, ops::sub::name, {x, largest}, 2 * real_reach(edit[x]));
+  const value_id near = requantized(edit, below, words_within(exponential_reach + 2));
+  const value_id terms = add_table(edit, root, ops::exp::name, [](double real) { return std::exp(real); }, near, 1);
+  const value_id sum = add_words(edit, root, ops::reduce_sum::name, {terms, axes}, length);
+  const auto logarithm = [](double real) { return std::log(std::max(real, 1.0)); };
+  edit.replace(root, ops::sub::name,
+               {below, add_table(edit, root, ops::log::name, logarithm, sum, std::log(length + 1))});
   return true;
 }
 

@@ -41,8 +41,8 @@ REQUANT_LAZY class normalisation_speller {
  private:
   static constexpr double stage_ratio = 32;
 
-  /// A fifth would take a rescaled sum past 32 bits.
-  static constexpr int most_stages = 4;
+  /// They reach down to a deviation of one code of a word.
+  static constexpr int most_stages = 6;
 
   static double peak_of(const tensor& reals) {
     const auto [least, most] = std::ranges::minmax(reals.values<float>());
@@ -61,10 +61,8 @@ REQUANT_LAZY class normalisation_speller {
     return edit_.add_constant(root_.name + ":constant", quantize_tensor(reals, words), words);
   }
 
-  /// A node whose result is words within `reach`.
   value_id add(std::string_view op, std::vector<value_id> operands, double reach, attribute_map attributes = {}) const {
-    return edit_.add_node(op, std::move(operands), std::move(attributes),
-                          {.name = text(root_.name, ":", op), .quantized = words_within(reach)});
+    return add_words(edit_, root_, op, std::move(operands), reach, std::move(attributes));
   }
 
   value_id view(value_id x, const shape& extents) const {
@@ -104,12 +102,16 @@ REQUANT_LAZY class normalisation_speller {
     const auto function = [&](double variance) {
       return factor / std::sqrt(std::clamp(variance, bottom, top) + epsilon_);
     };
+    // A rescaled sum has 32 bits. An element that is cut off here puts the variance above the stage by itself.
+    if (std::pow(real_reach(edit_[rows]), 2) > top * 0x1p15) {
+      rows = add(ops::requantize::name, {rows}, std::sqrt(top * static_cast<double>(length)));
+    }
     // With 32,768 steps up to `top`, `bottom` falls on an entry of the table.
     const value_id variance = add(ops::matmul::name, {rows, rows}, top * INT16_MAX / 32768,
                                   {{"transpose_b", std::int64_t{1}}, {"alpha", 1 / static_cast<float>(length)}});
     const value_id result = add(ops::table::name, {variance}, function(0));
     node& table = *edit_.producer(result);
-    table.attributes = short_table(function, encoding_of(edit_[variance]), encoding_of(edit_[result])).value();
+    table.attributes = short_table(function, encoding_of(edit_[variance]), encoding_of(edit_[result])).attributes();
     table.bodies.push_back(gain_body(bottom, top, factor));
     return result;
   }
@@ -129,22 +131,30 @@ REQUANT_LAZY class normalisation_speller {
     return body;
   }
 
-  /// The finest stage goes first, so that small rows are raised before anything is rounded more coarsely.
+  /// The finest stages go first, so that small rows are raised before anything is rounded more coarsely. Words hold the
+  /// product of two gains closely enough.
   value_id normalised(value_id x, std::int64_t length) const {
     const value_id rows = deviations(view(x, {count_of(extents_) / length, 1, length}));
     const double full = real_reach(edit_[rows]);
+    const double step = quantization_of(edit_[x]).per_tensor().scale;
     std::vector tops{full * full};
-    while (std::ssize(tops) < most_stages && tops.back() > epsilon_ / stage_ratio) {
+    const double negligible = std::max(epsilon_ / 256, step * step / 16);
+    while (std::ssize(tops) < most_stages && tops.back() / stage_ratio > negligible) {
       tops.push_back(tops.back() / stage_ratio);
     }
+    const auto factor_of = [&](std::size_t stage) { return stage == 0 ? 1 : std::sqrt(tops[stage] + epsilon_); };
+    const auto product = [&](value_id a, value_id b, double most) {
+      return add(ops::mul::name, {a, b}, std::min(most, real_reach(edit_[a]) * real_reach(edit_[b])));
+    };
     value_id result = rows;
-    for (std::size_t stage = tops.size(); stage-- > 0;) {
-      const double factor = stage == 0 ? 1 : std::sqrt(tops[stage] + epsilon_);
-      const value_id gains = gain(rows, length, tops[stage], factor);
+    for (std::size_t pair = ceil_div(tops.size(), 2); pair-- > 0;) {
+      const std::size_t stage = 2 * pair;
+      value_id gains = gain(rows, length, tops[stage], factor_of(stage));
+      if (stage + 1 < tops.size())
+        gains = product(gains, gain(rows, length, tops[stage + 1], factor_of(stage + 1)), HUGE_VAL);
       // No element of a row exceeds sqrt(length) times its deviation. Rows above the stage keep their size.
-      const double raised = std::max(std::sqrt(static_cast<double>(length)) * factor, stage == 0 ? 0 : full);
-      result =
-          add(ops::mul::name, {result, gains}, std::min(raised, real_reach(edit_[result]) * real_reach(edit_[gains])));
+      result = product(result, gains,
+                       std::max(std::sqrt(static_cast<double>(length)) * factor_of(stage), stage == 0 ? 0 : full));
     }
     return result;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/formats/tosa/exporter.hpp>
+#include <requant/targets/common/share_transpose.hpp>
 #include <requant/targets/common/views.hpp>
 #include <requant/targets/common/windows.hpp>
 #include <requant/targets/litert/target.hpp>
@@ -24,8 +25,10 @@ REQUANT_API lowering_target tosa_target() {
                            inexact(pattern_pass("share-input-codes", 0, litert::share_input_codes<>)), signing_pass(),
                            recoding_pass("match-widths", tosa::operand_codes<>)};
   std::ranges::move(channel_last_passes(), std::back_inserter(passes));
-  passes.insert(passes.end(), {inexact(pattern_pass("join-as-words", 0, tosa::join_as_words<>)),
+  passes.insert(passes.end(), {pattern_pass("share-transpose", 1, share_transpose<>),
+                               inexact(pattern_pass("join-as-words", 0, tosa::join_as_words<>)),
                                inexact(pattern_pass("spell-out-normalisation", 0, tosa::spell_out_normalisation<>)),
+                               inexact(pattern_pass("spell-out-log-softmax", 0, tosa::spell_out_log_softmax<>)),
                                inexact(pattern_pass("mask-to-where", 0, tosa::mask_to_where<>)),
                                inexact(pattern_pass("state-exponentials", 0, tosa::state_exponentials<>)),
                                once(inexact(pattern_pass("fit-table", 0, tosa::fit_table<>))),
