@@ -78,8 +78,9 @@ REQUANT_LAZY quantization symmetric_bytes(const node& subject, value_id id, cons
   if (!given.is_per_tensor() || has_offsets) return given;
   const affine& map = given.per_tensor();
   const bool is_bytes = edit[id].type == dtype::uint8 && edit[edit.model().inputs.front()].type == dtype::uint8;
-  const bool takes_bytes =
-      only_rearranges(subject) || channel_line::of(subject, edit) || subject.is<ops::conv, ops::linear, ops::table>();
+  const auto is_constant = [&](value_id operand) { return edit.constant(operand) != nullptr; };
+  const bool is_line = subject.is<ops::add, ops::mul, ops::sub>() && std::ranges::any_of(subject.inputs, is_constant);
+  const bool takes_bytes = only_rearranges(subject) || is_line || subject.is<ops::conv, ops::linear, ops::table>();
   if (is_bytes && takes_bytes && map.zero_point == 0 && is_converted_input(edit, id)) return given;
   if (map.zero_point == 0 && given.codes.max == INT8_MAX) return {{map}, qint<8>::codes};
   const double reach = std::max(-map.dequantize(given.codes.min), map.dequantize(given.codes.max));

@@ -42,6 +42,7 @@ REQUANT_LAZY value_id requantized(graph_editor& edit, value_id x, const quantiza
 /// results may differ in width; those of any other operator may not.
 REQUANT_LAZY quantization operand_codes(const node& subject, value_id id, const graph_editor& edit) {
   const quantization& given = quantization_of(edit[id]);
+  if (subject.is<ops::softmax>() && subject.as<ops::softmax>().table) return given;
   const bool is_layer = edit.has(subject, trait::weighted);
   const bool is_free = is_layer || subject.is<ops::add, ops::max, ops::min, ops::mul, ops::prelu, ops::reduce_mean,
                                               ops::reduce_sum, ops::softmax, ops::sub, ops::table>();
