@@ -15,6 +15,7 @@
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 
+#include "interface.hpp"
 #include "words.hpp"
 
 namespace cli {
@@ -74,6 +75,7 @@ void save(const requant::graph& model, const std::filesystem::path& path, requan
   } else {
     requant::save_model(model, path);
   }
+  if (extension_of(path) == ".tosa") print_interface(requant::tosa_interface_of(model));
 }
 
 bool is_compass_ir(const std::filesystem::path& path) { return extension_of(path) == ".txt"; }
