@@ -62,7 +62,8 @@ void print_passes(const std::vector<requant::applied_pass>& passes) {
 }  // namespace
 
 requant::quantize_options aimed_at_target(const arguments& given, requant::quantize_options options) {
-  const std::string name = given.quantize.target.empty() && is_tflite(given.output) ? "litert" : given.quantize.target;
+  std::string name = given.quantize.target.empty() && is_tflite(given.output) ? "litert" : given.quantize.target;
+  if (name.empty() && extension_of(given.output) == ".circle") name = "circle";
   if (name.empty()) return requant::with_compass_layers(std::move(options));
   return as_usage("--target", [&] { return requant::for_target(name, options, !given.data.paths.empty()); });
 }

@@ -95,7 +95,8 @@ void add_machine(CLI::App& command, machine_arguments& machine) {
 }
 
 void add_model(CLI::App& command, model_arguments& model) {
-  command.add_option("MODEL", model.path, "A float or quantized model: .onnx, .tflite, .rq, or .txt (Compass IR)")
+  command
+      .add_option("MODEL", model.path, "A float or quantized model: .onnx, .tflite, .circle, .rq, or .txt (Compass IR)")
       ->required()
       ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,
@@ -214,7 +215,8 @@ void add_reports(CLI::App& command, arguments& given) {
 /// What quantize and finetune share.
 void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
-  add_output(command, given, "The quantized model: .rq, .onnx for standard QDQ, .tflite, or .txt for Compass IR");
+  add_output(command, given,
+             "The quantized model: .rq, .onnx for standard QDQ, .tflite, .circle, or .txt for Compass IR");
   command
       .add_option("--scheme", given.quantize.scheme,
                   "Bits of weights and activations, with no search: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"
@@ -322,7 +324,7 @@ void inspect_options(CLI::App& command, arguments& given) {
 
 void export_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .txt or .hpp");
+  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .circle, .txt or .hpp");
   add_data(command, "--input", given.data, "Fix the inputs' shapes to those of the first of these samples");
   command.add_flag("--raw", given.raw, "Leave out a quantized model's conversions from and to real numbers");
 }

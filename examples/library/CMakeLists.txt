@@ -26,6 +26,7 @@ add_part(calibration -O2 calibrate.cpp refine.cpp learned.cpp matrices.cpp)
 add_part(passes -O1 analysis.cpp passes.cpp lowering.cpp targets.cpp)
 add_part(quantizer -O1 files.cpp onnx_reader.cpp model_files.cpp evaluate.cpp quantize.cpp)
 add_part(formats -O0 onnx_import_rules.cpp writers.cpp compass_reader.cpp compass_writer.cpp compass_job.cpp)
+add_part(circle_writer -O0 circle_writer.cpp)
 add_part(tflite -O0 tflite_reader.cpp)
 add_part(tflite_writer -O0 tflite_writer.cpp)
 

@@ -1,2 +1,2 @@
-// Reading .tflite files.
+// Reading .tflite and .circle files.
 #include <requant/formats/tflite/read.ipp>

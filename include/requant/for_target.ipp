@@ -71,6 +71,20 @@ REQUANT_LAZY void require_widths(const quantize_options& options, int most_weigh
   }
 }
 
+/// Settings that keep to a target's kernels. They come first, so that a user's own win.
+REQUANT_LAZY void prefer_kernels(quantize_options& options, const lowering_target& target, bool may_widen) {
+  const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, target.arithmetic);
+  if (target.needs_one_weight_scale) {
+    const auto picks = [needs = target.needs_one_weight_scale, bits = named.activations.bits](const node& layer) {
+      return needs(layer, bits);
+    };
+    options.layers.insert(options.layers.begin(), {.layers = picks, .weights = scheme{.bits = named.weights.bits}});
+  }
+  if (target.prefers_bytes && options.scheme.empty() && !may_widen) {
+    options.layers.insert(options.layers.begin(), {.layers = [](const node&) { return true; }, .activation_bits = 8});
+  }
+}
+
 REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target& target, const registry& operators) {
   require(options.arithmetic == arithmetic_kind::exact || options.arithmetic == target.arithmetic, target.name,
           " has the arithmetic ", target.arithmetic, ", not ", options.arithmetic);
@@ -81,6 +95,7 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
   if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
+  prefer_kernels(options, target, may_widen);
   if (!target.float_operators.empty()) {
     const auto needs_floats = [names = target.float_operators](const node& layer) {
       return std::ranges::count(names, layer.op) > 0;

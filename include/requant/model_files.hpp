@@ -9,7 +9,7 @@
 namespace requant {
 
 /// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx, .rq,
-/// .tflite, or .txt for Compass IR.
+/// .tflite, .circle, or .txt for Compass IR.
 REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators = builtin_operators());
 
 /// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at

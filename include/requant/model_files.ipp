@@ -10,6 +10,7 @@
 #include <requant/formats/onnx.hpp>
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
+#include <requant/formats/tflite/write_circle.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/body_inputs.hpp>
 #include <requant/passes/optimize.hpp>
@@ -24,10 +25,17 @@ REQUANT_LAZY void save_rq(const graph& model, const std::filesystem::path& path,
   write_file(path, within(path.string(), [&] { return to_rq(model); }));
 }
 
+REQUANT_LAZY graph with_channels_last(graph model, const std::filesystem::path& path, const registry& operators) {
+  within(path.string(), [&] { run_passes(model, channel_last_passes(), {}, operators); });
+  return model;
+}
+
 REQUANT_LAZY void save_tflite(const graph& model, const std::filesystem::path& path, const registry& operators) {
-  graph tidied = model;
-  within(path.string(), [&] { run_passes(tidied, channel_last_passes(), {}, operators); });
-  write_tflite(tidied, path, operators);
+  write_tflite(with_channels_last(model, path, operators), path, operators);
+}
+
+REQUANT_LAZY void save_circle(const graph& model, const std::filesystem::path& path, const registry& operators) {
+  write_circle(with_channels_last(model, path, operators), path, {}, operators);
 }
 
 /// A quantized model's layers stay as its file has them.
@@ -43,7 +51,7 @@ REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registr
 
 /// A quantized model stays as its file has it, with its conversions at its very ends.
 REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
-  graph model = read_tflite(path, operators);
+  graph model = extension_of(path) == ".circle" ? read_circle(path, operators) : read_tflite(path, operators);
   if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
   return model;
 }
@@ -69,17 +77,16 @@ auto* function_for(const std::filesystem::path& path, const Formats& formats, st
 
 REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
   static constexpr model_format<model_reader> formats[] = {
-      {".onnx", load_onnx},
-      {".rq", load_rq},
-      {".tflite", load_tflite},
-      {".txt", load_compass},
+      {".onnx", load_onnx},   {".rq", load_rq},         {".tflite", load_tflite},
+      {".txt", load_compass}, {".circle", load_tflite},
   };
   return function_for(path, formats, "read");
 }
 
 REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
   static constexpr model_format<model_saver> formats[] = {
-      {".onnx", write_onnx}, {".rq", save_rq}, {".tflite", save_tflite}, {".txt", write_compass}, {".hpp", write_cpp},
+      {".onnx", write_onnx},   {".rq", save_rq},    {".tflite", save_tflite},
+      {".txt", write_compass}, {".hpp", write_cpp}, {".circle", save_circle},
   };
   return function_for(path, formats, "write");
 }

@@ -30,6 +30,7 @@
 #include <requant/formats/onnx.hpp>
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
+#include <requant/formats/tflite/write_circle.hpp>
 #include <requant/model_files.hpp>
 #include <requant/passes/batch.hpp>
 #include <requant/passes/boundary.hpp>

@@ -39,6 +39,12 @@ struct lowering_target {
 
   /// Operators that it has for floats only, so `for_target` leaves them in float32.
   std::vector<std::string> float_operators{};
+
+  /// Few of its kernels take 16 bits, so `for_target` gives activations those only where it is asked to.
+  bool prefers_bytes = false;
+
+  /// Whether a layer's kernel takes one scale for all of its weights, so `for_target` gives it that. May be null.
+  std::function<bool(const node& layer, int activation_bits)> needs_one_weight_scale = nullptr;
 };
 
 namespace detail {

@@ -11,6 +11,7 @@
 #include <requant/compass/ir/restate.hpp>
 #include <requant/compass/zhouyi/passes.hpp>
 #include <requant/compass/zhouyi/target.hpp>
+#include <requant/targets/common/one_node.hpp>
 #include <requant/targets/common/views.hpp>
 
 namespace requant {
@@ -41,18 +42,9 @@ REQUANT_LAZY std::optional<plain_resize> resize_of(const node& subject, const gr
 
 /// The writer sees a graph of the one node, with a batch of one.
 REQUANT_LAZY std::string object_to_unwritable(const node& subject, const graph& model, const registry& operators) {
-  graph alone{.arithmetic = model.arithmetic};
-  node& copy = alone.nodes.emplace_back(subject);
-  for (auto* ids : {&copy.inputs, &copy.outputs}) {
-    for (value_id& id : *ids) {
-      if (id == no_value) continue;
-      value operand = model.values[id];
-      operand.extents = compass::for_one_sample(operand.extents);
-      if (!has_static_shape(operand)) return text("the shape of '", operand.name, "' is not fixed");
-      id = alone.add_value(std::move(operand));
-    }
-  }
-  return compass::refusal_of(alone, copy, operators).value_or("");
+  const graph alone = with_batch_of_one(subject, model);
+  if (std::string reason = object_to_symbolic_shapes(alone); !reason.empty()) return reason;
+  return compass::refusal_of(alone, alone.nodes.front(), operators).value_or("");
 }
 
 }  // namespace detail::zhouyi

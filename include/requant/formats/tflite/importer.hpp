@@ -12,6 +12,7 @@
 
 #include <requant/core/work_meter.hpp>
 #include <requant/formats/tflite/import/arithmetic.hpp>
+#include <requant/formats/tflite/import/circle.hpp>
 #include <requant/formats/tflite/import/control.hpp>
 #include <requant/formats/tflite/import/detection.hpp>
 #include <requant/formats/tflite/import/functions.hpp>
@@ -28,7 +29,7 @@ namespace requant::detail::tflite::reading {
 /// Null if there is none.
 REQUANT_LAZY const format_rule<operator_reader>* find_import_rule(std::string_view kind) {
   return find_rule({arithmetic_readers(), control_readers(), detection_readers(), function_readers(), linear_readers(),
-                    movement_readers(), pooling_readers(), recurrent_readers(), shape_readers()},
+                    movement_readers(), pooling_readers(), recurrent_readers(), shape_readers(), circle_readers()},
                    kind);
 }
 

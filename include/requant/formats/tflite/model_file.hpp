@@ -7,6 +7,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <requant/formats/tflite/stored_tensor.hpp>
@@ -16,14 +17,19 @@ namespace requant::detail::tflite::reading {
 
 class model_file {
  public:
-  REQUANT_LAZY explicit model_file(std::span<const std::byte> bytes)
-      : file_(bytes),
+  REQUANT_LAZY model_file(std::span<const std::byte> bytes, const file_format& format)
+      : file_(bytes, format),
         root_(table::root_of(file_)),
         subgraphs_(root_[model_fields::subgraphs]),
         codes_(root_[model_fields::operator_codes]),
         buffers_(root_[model_fields::buffers]) {
-    require(root_[model_fields::version] == schema_version, "version ", root_[model_fields::version],
-            " of the schema is not supported");
+    // Circle's tools take no notice of the version.
+    require(root_.is_of_circle() || root_[model_fields::version] == schema_version, "version ",
+            root_[model_fields::version], " of the schema is not supported");
+    for (const table& part : subgraphs_) {
+      require(!part.is_of_circle() || part[circle_fields::data_format] == 0,
+              "its images must have their channels last");
+    }
   }
   model_file(const model_file&) = delete;
   model_file& operator=(const model_file&) = delete;
@@ -33,10 +39,13 @@ class model_file {
   /// Such as "CONV_2D" or "custom TFLite_Detection_PostProcess".
   REQUANT_LAZY std::string kind_of(const table& operation) const {
     const table& entry = numbered(codes_, operation[operator_fields::opcode_index], "operator code");
-    const builtin code = std::max(entry[operator_code_fields::builtin_code],
-                                  static_cast<builtin>(entry[operator_code_fields::deprecated_builtin_code]));
+    const auto old_code = static_cast<builtin>(entry[operator_code_fields::deprecated_builtin_code]);
+    const builtin new_code = entry[operator_code_fields::builtin_code];
+    const bool is_circles_own = entry.is_of_circle() && std::min(old_code, new_code) < builtin::add;
+    const builtin code = is_circles_own ? std::min(old_code, new_code) : std::max(old_code, new_code);
     if (code == builtin::custom) return "custom " + entry[operator_code_fields::custom_code];
-    return name_of(code).empty() ? text("builtin ", static_cast<int>(code)) : std::string(name_of(code));
+    const std::string_view name = is_circles_own ? circle_name_of(code) : name_of(code);
+    return name.empty() ? text("builtin ", static_cast<int>(code)) : std::string(name);
   }
 
   /// Null if the file does not hold the tensor's elements.

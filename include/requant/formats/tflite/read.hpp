@@ -1,4 +1,4 @@
-// Reading a .tflite file. docs/tflite.md says what is supported.
+// Reading a .tflite or a .circle file. docs/tflite.md and docs/circle.md say what is supported.
 #pragma once
 
 #include <cstddef>
@@ -17,6 +17,10 @@ REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry&
 
 /// The same for a file in memory, which must be aligned to 4 bytes. The graph does not refer to it.
 REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators = builtin_operators());
+
+/// Both again, for Samsung's Circle.
+REQUANT_API graph read_circle(const std::filesystem::path& path, const registry& operators = builtin_operators());
+REQUANT_API graph from_circle(std::span<const std::byte> file, const registry& operators = builtin_operators());
 
 }  // namespace requant
 

@@ -7,15 +7,34 @@
 #include <requant/formats/tflite/read.hpp>
 
 namespace requant {
+namespace detail::tflite::reading {
+
+REQUANT_LAZY graph from_bytes(std::span<const std::byte> file, const file_format& format, const registry& operators) {
+  const scoped_limits own;
+  return import_model(model_file(file, format), operators);
+}
+
+REQUANT_LAZY graph from_path(const std::filesystem::path& path, const file_format& format, const registry& operators) {
+  const mapped_file file(path);
+  return within(path.string(), [&] { return from_bytes(file.bytes(), format, operators); });
+}
+
+}  // namespace detail::tflite::reading
 
 REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators) {
-  const scoped_limits own;
-  return detail::tflite::reading::import_model(detail::tflite::reading::model_file(file), operators);
+  return detail::tflite::reading::from_bytes(file, detail::tflite::tflite_format, operators);
 }
 
 REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry& operators) {
-  const mapped_file file(path);
-  return detail::within(path.string(), [&] { return from_tflite(file.bytes(), operators); });
+  return detail::tflite::reading::from_path(path, detail::tflite::tflite_format, operators);
+}
+
+REQUANT_API graph from_circle(std::span<const std::byte> file, const registry& operators) {
+  return detail::tflite::reading::from_bytes(file, detail::tflite::circle_format, operators);
+}
+
+REQUANT_API graph read_circle(const std::filesystem::path& path, const registry& operators) {
+  return detail::tflite::reading::from_path(path, detail::tflite::circle_format, operators);
 }
 
 }  // namespace requant

@@ -72,7 +72,11 @@ REQUANT_LAZY value declared_value(const table& source) {
   value declared{.name = source[tensor_fields::name], .extents = as_shape(source[tensor_fields::shape])};
   within(text("tensor '", declared.name, "'"), [&] {
     require(!source[tensor_fields::sparsity], "sparse tensors are not supported");
-    require(source[tensor_fields::external_buffer] == 0, "constants in other files are not supported");
+    if (source.is_of_circle()) {
+      require(source[circle_fields::compression_type] == 0, "compressed constants are not supported");
+    } else {
+      require(source[tensor_fields::external_buffer] == 0, "constants in other files are not supported");
+    }
     declared.type = format_of(source[tensor_fields::type]).type;
     if (size_of(declared.type) <= 2) declared.quantized = quantization_of(source);
   });

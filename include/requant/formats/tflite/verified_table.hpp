@@ -15,15 +15,16 @@
 #include <flatbuffers/flatbuffers.h>
 
 #include <requant/core/error.hpp>
-#include <requant/formats/tflite/schema.hpp>
+#include <requant/formats/tflite/circle_schema.hpp>
 
 namespace requant::detail::tflite::reading {
 
 class verified_file {
  public:
   /// A flatbuffer ends within 2 GiB. A larger file keeps its constants behind it.
-  REQUANT_LAZY explicit verified_file(std::span<const std::byte> contents)
+  REQUANT_LAZY verified_file(std::span<const std::byte> contents, const file_format& expected)
       : bytes(contents),
+        format(expected),
         verifier(reinterpret_cast<const std::uint8_t*>(contents.data()),
                  std::min<std::size_t>(contents.size(), INT32_MAX - 1), /*max_depth=*/2, /*max_tables=*/UINT32_MAX),
         unspent_((std::uint64_t{1} << 24) + std::uint64_t{32} * contents.size()) {}
@@ -35,6 +36,7 @@ class verified_file {
   }
 
   std::span<const std::byte> bytes;
+  file_format format;
   flatbuffers::Verifier verifier;
 
  private:
@@ -48,13 +50,16 @@ class table {
 
   REQUANT_LAZY static table root_of(verified_file& file) {
     const auto* start = reinterpret_cast<const std::uint8_t*>(file.bytes.data());
-    require(file.bytes.size() >= 8 && std::memcmp(start + 4, file_identifier.data(), file_identifier.size()) == 0,
-            "it is not a .tflite file");
+    const std::string_view identifier = file.format.identifier;
+    require(file.bytes.size() >= 8 && std::memcmp(start + 4, identifier.data(), identifier.size()) == 0, "it is not a ",
+            file.format.extension, " file");
     require(reinterpret_cast<std::uintptr_t>(start) % 4 == 0, "its bytes are not aligned");
     return at(file, 0);
   }
 
   explicit operator bool() const noexcept { return table_ != nullptr; }
+
+  bool is_of_circle() const noexcept { return file_ != nullptr && file_->format == circle_format; }
 
   template <class Number>
   Number operator[](field<Number> wanted) const {

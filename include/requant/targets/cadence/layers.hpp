@@ -146,8 +146,9 @@ REQUANT_LAZY void become_patches_and_linear(node& layer, graph_editor& edit, std
   become_linear(layer, edit, add_mover(edit, patch_op, {layer.inputs[0]}, std::move(geometry), ":rows"));
 }
 
+/// Codes of 16 bits have a kernel for the convolution, and none for its patches.
 REQUANT_LAZY bool conv_to_im2row(node& root, graph_editor& edit) {
-  if (!is_ungrouped<ops::conv>(root, edit)) return false;
+  if (!is_ungrouped<ops::conv>(root, edit) || edit[root.inputs[0]].type == dtype::int16) return false;
   const shape& w = edit.constant(root.inputs[1])->extents();
   if (std::all_of(w.begin() + 1, w.end() - 1, [](std::int64_t taps) { return taps == 1; })) return false;
   become_patches_and_linear(root, edit, ops::im2row::name);

@@ -1,4 +1,4 @@
-// The target `cadence`. It accepts every node, unless a pass of level 0 should have replaced it and could not.
+// The target `cadence`: what ExecuTorch has kernels for on those DSPs, in the form that its passes of level 0 give.
 #pragma once
 
 #include <requant/targets/target.hpp>

@@ -10,7 +10,7 @@
 #include <requant/targets/cadence/layers.hpp>
 #include <requant/targets/cadence/movement.hpp>
 #include <requant/targets/cadence/target.hpp>
-#include <requant/targets/common/recode.hpp>
+#include <requant/targets/cadence/types.hpp>
 
 namespace requant {
 namespace detail::cadence {
@@ -39,6 +39,18 @@ REQUANT_LAZY std::string object_to_unlowered(const node& subject, const graph& m
   return subject.is<ops::average_pool>() && axes.size() == 1 ? "it pools over one axis" : "";
 }
 
+REQUANT_LAZY std::string object_to_missing_kernel(const node& subject, const graph& model) {
+  if (subject.is<ops::resize>() && subject.as<ops::resize>().mode == "cubic") return "it is cubic";
+  return !computes_on_codes(subject, model) || has_integer_kernel(subject, model) ? ""
+                                                                                  : "it has no kernel for its codes";
+}
+
+/// Any other convolution becomes a Linear, which takes a scale for each channel.
+REQUANT_LAZY bool needs_one_weight_scale(const node& layer, int activation_bits) {
+  if (layer.is<ops::conv>()) return groups_of(layer) > 1 || activation_bits > 8;
+  return layer.is<ops::buffer_temp_conv>() && groups_of(layer) > 1;
+}
+
 }  // namespace detail::cadence
 
 REQUANT_API lowering_target cadence_target() {
@@ -48,7 +60,9 @@ REQUANT_API lowering_target cadence_target() {
       .name = "cadence",
       .arithmetic = arithmetic_kind::onnx,
       .passes = {optimizing_pass(),
-                 narrowing_pass(),
+                 output_narrowing_pass(),
+                 signing_pass(),
+                 recoding_pass("match-widths", kernel_codes<>),
                  pattern_pass("matrix-transpose-to-swap", 0, matrix_transpose_to_swap<>),
                  pattern_pass("transpose-to-swap", 1, transpose_to_swap<>),
                  pattern_pass("add-zero-bias", 0, add_zero_bias<>),
@@ -63,6 +77,8 @@ REQUANT_API lowering_target cadence_target() {
                  pattern_pass("whole-conv-to-linear", 1, whole_conv_to_linear<>),
                  pattern_pass("conv-to-im2row", 1, conv_to_im2row<>),
                  pattern_pass("transposed-conv-to-im2row", 1, transposed_conv_to_im2row<>),
+                 pattern_pass("channel-scales-to-linear", 0, channel_scales_to_linear<>),
+                 pattern_pass("spread-in-uint8", 0, spread_in_uint8<>),
                  pattern_pass("im2row-to-view", 1, im2row_to_view<>),
                  pattern_pass("move-to-outermost-axis", 3, move_to_outermost_axis<>),
                  pattern_pass("transpose-to-view", 1, transpose_to_view),
@@ -75,13 +91,20 @@ REQUANT_API lowering_target cadence_target() {
                  pattern_pass("norm-to-vector-norm", 0, norm_to_vector_norm<>),
                  inexact(pattern_pass("safe-softmax-to-softmax", 0, safe_softmax_to_softmax<>)),
                  pattern_pass("merge-views", 1, merge_views),
-                 pattern_pass("remove-idle-node", 1, remove_idle_node)},
-      .types = {dtype::float32, dtype::int8, dtype::uint8},
-      .operators = {{{}, object_to_unlowered<>},
+                 pattern_pass("remove-idle-node", 1, remove_idle_node),
+                 inexact(pattern_pass("fall-back-to-floats", 0, fall_back_to_floats<>))},
+      .types = {dtype::float32, dtype::int8, dtype::uint8, dtype::int16},
+      .operators = {{operators_with_kernels(), object_to_unlowered<>},
+                    {operators_with_kernels(), object_to_missing_kernel<>},
                     never(operator_names<ops::conv_transpose>(), "its weights cannot be flipped ahead of time"),
                     never(operator_names<ops::tile>(), text("its repeats are not constants from 1 to ", most_repeats))},
-      .activation_bits = 8,
-      .weight_bits = 8};
+      .weight_bits = 8,
+      .float_operators = operator_names<ops::cum_sum, ops::div, ops::grid_sample, ops::group_normalization, ops::gru,
+                                        ops::hypot, ops::log_softmax, ops::lstm, ops::mod, ops::pow, ops::prelu,
+                                        ops::reduce_l1, ops::reduce_l2, ops::reduce_mean, ops::reduce_prod,
+                                        ops::reduce_sum, ops::reduce_sum_square, ops::rms_normalization, ops::rnn>(),
+      .prefers_bytes = true,
+      .needs_one_weight_scale = needs_one_weight_scale<>};
 }
 
 }  // namespace requant

@@ -2,28 +2,21 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
+#include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
-#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 #include <requant/ops/builtin.hpp>
+#include <requant/ops/qdq/codes.hpp>
 #include <requant/targets/common/editing.hpp>
 #include <requant/targets/common/recode.hpp>
-#include <requant/targets/common/windows.hpp>
 
 namespace requant::detail::circle {
 
-inline constexpr float unbounded = std::numeric_limits<float>::infinity();
 inline constexpr real_range relu6_bounds{0, 6};
-
-/// The functions of one number that are builtin operators.
-REQUANT_LAZY std::vector<std::string> builtin_functions() {
-  return operator_names<ops::abs, ops::ceil, ops::clip, ops::cos, ops::elu, ops::exp, ops::floor, ops::gelu,
-                        ops::hard_swish, ops::leaky_relu, ops::log, ops::neg, ops::relu, ops::relu6, ops::round,
-                        ops::sigmoid, ops::sign, ops::sin, ops::sqrt, ops::tanh>();
-}
 
 // ---- Clamps ----
 
@@ -47,29 +40,6 @@ REQUANT_LAZY bool clamp_to_relu6(node& root, graph_editor& edit) {
   }
   if (bounds != relu6_bounds) return false;
   edit.replace(root, ops::relu6::name, {x});
-  return true;
-}
-
-/// Whether a node's fused clamp is none, RELU, RELU6 or RELU_N1_TO_1, or keeps the same codes as one of those.
-REQUANT_LAZY bool has_builtin_activation(const node& subject, const graph& model) {
-  const std::optional<quantization>& y = model.values[subject.outputs[0]].quantized;
-  const real_range given = bounds_of(subject);
-  const auto is_given = [&](real_range bounds) {
-    if (!y) return bounds == given;
-    const auto code = [&](float real) { return y->per_tensor().quantize(real, y->codes); };
-    return code(bounds.min) == code(given.min) && code(bounds.max) == code(given.max);
-  };
-  return std::ranges::any_of(std::array<real_range, 4>{{{-unbounded, unbounded}, {0, unbounded}, {0, 6}, {-1, 1}}},
-                             is_given);
-}
-
-/// Any other fused clamp of floats becomes a Clip.
-REQUANT_LAZY bool split_fused_clamp(node& root, graph_editor& edit) {
-  if (root.is<ops::clip>() || !is_clamped(root) || !edit.is_float(root.outputs[0])) return false;
-  if (has_builtin_activation(root, edit.model())) return false;
-  follow_with(edit, root, ops::clip::name, {}, attributes_named(root, {"min", "max"}));
-  root.attributes.erase("min");
-  root.attributes.erase("max");
   return true;
 }
 
@@ -99,52 +69,48 @@ REQUANT_LAZY bool split_addmm(node& root, graph_editor& edit) {
   return true;
 }
 
-// ---- Padding and tables ----
+// ---- Fake-quantize ----
 
-/// Whether a window's padding is VALID or SAME, which puts the odd row last.
-REQUANT_LAZY bool has_builtin_padding(const node& subject, const graph& model) {
-  const std::optional<sliding_axes> axes = sliding_axes_of(subject, model);
-  if (!axes) return subject.as<window_attributes>().auto_pad == "SAME_UPPER";
-  const auto is_valid = [&](const sliding_axis& axis) {
-    return !axis.is_padded() && (!rounds_outputs_up(subject) || (axis.is_known() && axis.slack() >= 0));
+/// For a QuantizeLinear.
+REQUANT_LAZY bool has_builtin_codes(const node& subject, const graph& model) {
+  const dtype type = model.values[subject.outputs[0]].type;
+  const bool fills_type = subject.as<ops::quantize_linear>().bits.value_or(8) >= 8;
+  return fills_type && (type == dtype::int8 || type == dtype::uint8 || type == dtype::int16);
+}
+
+/// The kernel of QUANTIZE takes one scale. So a QuantizeLinear and a DequantizeLinear with one for each channel become
+/// clamp(round(x / scale), lowest - zero, highest - zero) * scale.
+REQUANT_LAZY bool spell_out_fake_quantize(node& root, graph_editor& edit) {
+  const node* first = root.is<ops::dequantize_linear>() ? edit.producer<ops::quantize_linear>(root.inputs[0]) : nullptr;
+  if (first == nullptr || !has_form(*first, 3) || !has_form(root, 3) || !has_builtin_codes(*first, edit.model()))
+    return false;
+  const auto op = first->as<linear_quantization>();
+  const value_id x = first->inputs[0];
+  const tensor* scales = edit.constant(first->inputs[1]);
+  const tensor* zeros = edit.constant(first->inputs[2]);
+  const auto is_shared = [&](const tensor* given, std::size_t index) {
+    return given != nullptr && edit.constant(root.inputs[index]) != nullptr &&
+           *given == *edit.constant(root.inputs[index]);
   };
-  const auto is_same = [](const sliding_axis& axis) {
-    if (!axis.is_known())
-      return axis.stride == 1 && axis.before == (axis.reach() - 1) / 2 && axis.after == axis.reach() / 2;
-    const std::int64_t total = std::max<std::int64_t>((axis.output - 1) * axis.stride + axis.reach() - axis.input, 0);
-    return axis.output == ceil_div(axis.input, axis.stride) && axis.before == total / 2;
+  if (!is_shared(scales, 1) || !is_shared(zeros, 2) || op.axis != root.as<linear_quantization>().axis) return false;
+  const std::size_t rank = edit.rank(x).value_or(0);
+  if (op.block_size > 0 || rank == 0 || edit[x].type != dtype::float32) return false;
+
+  shape channels(scales->size() == 1 ? 1 : rank - resolve_axis(op.axis, rank), 1);
+  channels.front() = static_cast<std::int64_t>(scales->size());
+  const auto bound = [&](std::int64_t code) {
+    std::vector<float> steps = to_vector<float>(*zeros);
+    std::ranges::for_each(steps, [&](float& zero) { zero = static_cast<float>(code) - zero; });
+    return edit.add_constant(root.name + ":bound", tensor(channels, steps));
   };
-  return std::ranges::all_of(*axes, is_valid) || (std::ranges::all_of(*axes, is_same) && !counts_padding(subject));
-}
-
-REQUANT_LAZY bool split_odd_padding(node& root, graph_editor& edit) {
-  return root.is<ops::average_pool, ops::conv, ops::max_pool>() && !has_builtin_padding(root, edit.model()) &&
-         split_padding(root, edit);
-}
-
-REQUANT_LAZY bool is_builtin_function(const node& subject) {
-  return std::ranges::count(builtin_functions(), subject.op) > 0 &&
-         (!subject.is<ops::elu>() || subject.as<ops::elu>().alpha == 1);
-}
-
-REQUANT_LAZY bool stands_for_builtin(const node& table) {
-  return table.bodies.size() == 1 && table.bodies[0].nodes.size() == 1 && is_builtin_function(table.bodies[0].nodes[0]);
-}
-
-/// Any other Table of codes becomes a Gather from its entries.
-REQUANT_LAZY bool table_to_gather(node& root, graph_editor& edit) {
-  const value& x = edit[root.inputs[0]];
-  const value& y = edit[root.outputs[0]];
-  if (!root.is<ops::table>() || !x.quantized || !y.quantized || stands_for_builtin(root)) return false;
-  const tensor entries = results_for(root, x, y, all_codes(x.quantized->codes), edit.operators());
-  const auto plain = [&](const char* suffix, dtype type) { return value{root.name + suffix, type, x.extents}; };
-  const value_id codes = edit.add_node(ops::identity::name, {root.inputs[0]}, {}, plain(":codes", x.type));
-  const value_id wide = edit.add_node(ops::cast::name, {codes}, {{"to", static_cast<std::int64_t>(dtype::int32)}},
-                                      plain(":wide", dtype::int32));
-  const value_id lowest =
-      edit.add_constant(root.name + ":lowest", scalar_tensor(static_cast<std::int32_t>(x.quantized->codes.min)));
-  const value_id index = edit.add_node(ops::sub::name, {wide, lowest}, {}, plain(":index", dtype::int32));
-  edit.replace(root, ops::gather::name, {edit.add_constant(root.name + ":entries", entries, y.quantized), index});
+  const auto step = [&](std::string_view name, std::vector<value_id> operands) {
+    return edit.add_node(name, std::move(operands), {}, edit.like(x, ":steps"));
+  };
+  const code_range codes = codes_in(zeros->type());
+  const value_id scale = edit.add_constant(root.name + ":scale", reshaped(*scales, channels));
+  const value_id rounded = step(ops::round::name, {step(ops::div::name, {x, scale})});
+  const value_id raised = step(ops::max::name, {rounded, bound(codes.min)});
+  edit.replace(root, ops::mul::name, {step(ops::min::name, {raised, bound(codes.max)}), scale});
   return true;
 }
 
@@ -163,16 +129,6 @@ REQUANT_LAZY quantization one_width(const node& subject, value_id id, const grap
           ? is_wide(id)
           : std::ranges::any_of(subject.inputs, is_wide) || std::ranges::any_of(subject.outputs, is_wide);
   return computes_wide && !is_weights ? as_centred_words(*edit[id].quantized) : narrowed_to_bytes(*edit[id].quantized);
-}
-
-/// uint8 is a scheme of its own, weights and all. Beside any signed codes it becomes int8.
-REQUANT_LAZY pass mixed_signs_pass() {
-  pass signing = signing_pass();
-  signing.apply = [sign = signing.apply](graph& model, const registry& operators) {
-    const auto is_signed = [](const value& held) { return held.quantized && held.type == dtype::int8; };
-    return std::ranges::any_of(model.values, is_signed) && sign(model, operators);
-  };
-  return signing;
 }
 
 }  // namespace requant::detail::circle

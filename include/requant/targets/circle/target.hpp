@@ -1,11 +1,11 @@
-// The target `circle`: the operators that have a twin among TensorFlow Lite's builtins.
+// The target `circle`: what the runtimes of Samsung's ONE have kernels for.
 #pragma once
 
 #include <requant/targets/target.hpp>
 
 namespace requant {
 
-/// Samsung's Circle.
+/// It accepts what `write_circle` can write.
 REQUANT_API lowering_target circle_target();
 
 }  // namespace requant

@@ -8,25 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include <requant/formats/common/unsigned_bytes.hpp>
 #include <requant/formats/onnx/consumers/questions.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/graph/rewriter.hpp>
 
 namespace requant::detail::onnx {
-
-/// The same numbers in uint8.
-REQUANT_LAZY value as_unsigned_bytes(value held) {
-  constexpr std::int32_t half = 128;
-  held.type = dtype::uint8;
-  held.quantized->codes = {held.quantized->codes.min + half, held.quantized->codes.max + half};
-  std::ranges::for_each(held.quantized->maps, [](affine& map) { map.zero_point += half; });
-  if (!held.constant) return held;
-  tensor codes(dtype::uint8, held.constant->extents());
-  std::ranges::transform(held.constant->values<std::int8_t>(), codes.values<std::uint8_t>().begin(),
-                         [](std::int8_t code) { return static_cast<std::uint8_t>(code + half); });
-  held.constant = share(std::move(codes));
-  return held;
-}
 
 /// For each value, whether it is int8 and can be uint8. Narrow weights need not. Codes that enter or leave a graph as
 /// they are cannot, and the two sides of a node that is written without conversions must move together.

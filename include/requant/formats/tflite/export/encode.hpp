@@ -41,13 +41,13 @@ REQUANT_LAZY class encoder {
     const reference description = words("requant");
 
     const auto start = out_.StartTable();
-    put(model_fields::version, schema_version);
+    put(model_fields::version, model.dialect.format.version);
     refer(model_fields::operator_codes, code_list);
     refer(model_fields::subgraphs, part_list);
     refer(model_fields::description, description);
     refer(model_fields::buffers, buffer_list);
     refer(model_fields::signature_defs, signatures);
-    out_.Finish(reference(out_.EndTable(start)), std::string(file_identifier).c_str());
+    out_.Finish(reference(out_.EndTable(start)), std::string(model.dialect.format.identifier).c_str());
     const auto bytes = std::as_bytes(std::span(out_.GetBufferPointer(), out_.GetSize()));
     return {bytes.begin(), bytes.end()};
   }

@@ -28,13 +28,17 @@ REQUANT_LAZY void write_node(const node_export& subject) {
   rule->action(subject);
 }
 
+REQUANT_LAZY void write_in_dialect(const node_export& subject) {
+  subject.file.dialect.write != nullptr ? subject.file.dialect.write(subject) : write_node(subject);
+}
+
 /// What one node becomes, by itself. It throws if the node cannot be written.
-REQUANT_LAZY file_graph builtins_for(const node& subject, const graph& model) {
-  file_model file;
+REQUANT_LAZY file_graph builtins_for(const node& subject, const graph& model, const file_dialect& dialect = {}) {
+  file_model file{dialect};
   tensor_ids ids;
-  write_node(node_export(model, subject, file, ids));
+  write_in_dialect(node_export(model, subject, file, ids));
   for (const value_id id : subject.outputs) {
-    if (id != no_value) file.main.outputs.push_back(ids.at(id));
+    if (ids.contains(id)) file.main.outputs.push_back(ids.at(id));
   }
   drop_unused(file.main);
   return std::move(file.main);
@@ -46,9 +50,8 @@ REQUANT_LAZY bool computes_codes(const graph& model) {
 
 REQUANT_LAZY class exporter {
  public:
-  static constexpr const char* advice = "start from the float model, with 'requant quantize --target litert'";
-
-  exporter(graph model, const registry& operators) : model_(prepared(std::move(model), operators)), edit_(model_) {}
+  exporter(graph model, const registry& operators, const file_dialect& dialect = {})
+      : model_(prepared(std::move(model), operators, dialect)), edit_(model_), file_{dialect} {}
 
   file_model run() && {
     std::ranges::for_each(model_.inputs, [&](value_id id) { take_channels_last(edit_, id); });
@@ -67,12 +70,16 @@ REQUANT_LAZY class exporter {
   }
 
  private:
-  static graph prepared(graph model, const registry& operators) {
+  static std::string advice(const file_dialect& dialect) {
+    return text("start from the float model, with 'requant quantize --target ", dialect.target, "'");
+  }
+
+  static graph prepared(graph model, const registry& operators, const file_dialect& dialect) {
     check_structure(model);
     const bool has_own_bits =
         model.arithmetic == arithmetic_kind::tflite || model.arithmetic == arithmetic_kind::ethos_u;
-    require(has_own_bits || !computes_codes(model), "the model has the arithmetic ", model.arithmetic,
-            ", so LiteRT would compute something else; ", advice);
+    require(has_own_bits || !computes_codes(model), "the model has the arithmetic ", model.arithmetic, ", so ",
+            dialect.runtime, " would compute something else; ", advice(dialect));
     fix_batch(model);
     for (const value_id id : model.inputs) {
       require(has_static_shape(model.values[id]), "the shape of input '", model.values[id].name,
@@ -96,11 +103,11 @@ REQUANT_LAZY class exporter {
     std::string lines;
     for (const node& current : model_.nodes) {
       if (rewriter::is_erased(current) || (current.has_output(0) && ids_.contains(current.outputs[0]))) continue;
-      catching<error>([&] { write_node(node_export(model_, current, file_, ids_)); },
+      catching<error>([&] { write_in_dialect(node_export(model_, current, file_, ids_)); },
                       [&](const error& cause) { lines += text("\n  ", describe(current), ": ", cause.what()); });
     }
-    require(lines.empty(), "these nodes cannot be written as .tflite",
-            computes_codes(model_) ? text(" (", advice, ")") : "", ":", lines);
+    require(lines.empty(), "these nodes cannot be written as ", file_.dialect.format.extension,
+            computes_codes(model_) ? text(" (", advice(file_.dialect), ")") : "", ":", lines);
   }
 
   /// An output is computed, and is a tensor of its own.

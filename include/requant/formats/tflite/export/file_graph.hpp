@@ -7,12 +7,13 @@
 #include <deque>
 #include <ranges>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include <requant/formats/tflite/schema.hpp>
+#include <requant/formats/tflite/circle_schema.hpp>
 #include <requant/graph/graph.hpp>
 
 namespace requant::detail::tflite::writing {
@@ -81,7 +82,18 @@ struct file_graph {
   }
 };
 
+class node_export;
+
+/// Whom a file is for.
+struct file_dialect {
+  file_format format = tflite_format;
+  std::string_view target = "litert";
+  std::string_view runtime = "LiteRT";
+  void (*write)(const node_export&) = nullptr;  ///< in place of `write_node`
+};
+
 struct file_model {
+  file_dialect dialect{};
   file_graph main{};
   file_graph start{};  ///< gives the variables their first values, if there are any
 };

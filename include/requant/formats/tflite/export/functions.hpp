@@ -83,6 +83,15 @@ REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arit
   return all;
 }
 
+/// The entries of a Table, with `codes` as indices from the lowest up.
+REQUANT_LAZY tensor_id look_up(const node_export& table, tensor_id codes) {
+  const auto& make = table.make;
+  const auto lowest = static_cast<double>(codes_of_type(make[codes]).min);
+  tensor_id indices = make.cast(codes, dtype::int32);
+  if (lowest != 0) indices = make.with_number(builtin::add, indices, -lowest);
+  return make.gather(make.constant(*table.as<ops::table>().entries, table.output().quantized), indices, 0);
+}
+
 /// A builtin, if one gives the very same entries. Otherwise the codes are indices into the entries.
 REQUANT_LAZY void write_table(const node_export& table) {
   const auto& make = table.make;
@@ -98,9 +107,7 @@ REQUANT_LAZY void write_table(const node_export& table) {
     return table.give(
         make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
   }
-  const tensor_id codes = make.cast(table.in(0), dtype::int32);
-  const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));
-  table.give(make.gather(make.constant(*op.entries, y.quantized), indices, 0));
+  table.give(look_up(table, table.in(0)));
 }
 
 REQUANT_LAZY rule_table<node_writer> function_writers() {

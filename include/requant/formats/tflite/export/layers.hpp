@@ -42,22 +42,25 @@ struct layer_operands {
     require(!layer.as<stated_stage>().keep_sums, "it keeps its sums");
     require(given.block_size == 0 && (given.is_per_tensor() || given.axis == 0),
             "its weights have a scale for each block");
-    require(weights.type() == dtype::int8, "its weights are ", weights.type());
-    require(std::ranges::count(weights.values<std::int8_t>(), INT8_MIN) == 0, "a weight has the code -128");
+    // In Circle, weights have the type of the activations, and bytes may have any code and any zero point.
+    const bool is_circle = layer.file.dialect.format == circle_format;
+    const bool is_wide = layer.input(0).type == dtype::int16;
+    quantization scales{.codes = is_circle && is_wide ? qint<16>::codes : qint<8>::codes};
+    require(weights.type() == dtype::int8 || weights.type() == scales.storage(), "its weights are ", weights.type());
+    require(is_circle || std::ranges::count(weights.values<std::int8_t>(), INT8_MIN) == 0,
+            "a weight has the code -128");
     require(!is_floating(bias.type()), "its bias is not quantized");
 
-    const bool is_wide = layer.input(0).type == dtype::int16;
-    quantization scales{.codes = qint<8>::codes};
     quantization sums{.codes = is_wide ? qint<48>::codes : qint<32>::codes};
     const shape offsets = to_vector<std::int64_t>(bias);
     for (std::size_t channel = 0; channel < offsets.size(); ++channel) {
       const affine& map = given.of_channel(channel);
-      require(map.zero_point == 0, "its weights have a zero point");
+      require(map.zero_point == 0 || (is_circle && !is_wide), "its weights have a zero point");
       require(sums.codes.contains(offsets[channel]), "its bias has too many bits");
       scales.maps.push_back(map);
       sums.maps.push_back({map_of(layer.input(0)).scale * map.scale});
     }
-    return {weights, converted(bias, sums.storage()), std::move(scales), std::move(sums)};
+    return {converted(weights, scales.storage()), converted(bias, sums.storage()), std::move(scales), std::move(sums)};
   }
 };
 
@@ -231,7 +234,7 @@ REQUANT_LAZY void write_pool(const node_export& pool) {
   const auto op = pool.as<ops::average_pool>();
   const bool is_max = pool.source.is<ops::max_pool>();
   require(!pool.source.has_output(1), "it gives indices");
-  require_real(pool.input(0));
+  if (pool.input(0).type != dtype::uint8 || !pool.input(0).quantized) require_real(pool.input(0));
   tensor_id x = make.reshape(pool.moved_in(0), as_image(pool.extents(0)));
   const placed_window placed = op.place(pool.extents(0), op.kernel_shape, op.ceil_mode);
   const window& space = placed.space;

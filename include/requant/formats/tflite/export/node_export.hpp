@@ -58,6 +58,12 @@ class node_export : public export_context {
     ids_[output_id(index)] = make.reshape(id, result_shape(index));
   }
 
+  /// The tensor that an output was given, if any.
+  REQUANT_LAZY std::optional<tensor_id> given(std::size_t index) const {
+    const auto found = ids_.find(source.outputs[index]);
+    return found == ids_.end() ? std::nullopt : std::optional(found->second);
+  }
+
  private:
   tensor_ids& ids_;
 };

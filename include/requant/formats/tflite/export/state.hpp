@@ -15,6 +15,15 @@ namespace requant::detail::tflite::writing {
 
 // ---- Recurrent layers ----
 
+REQUANT_LAZY tensor rows_of(const tensor& all, std::int64_t first, std::int64_t count) {
+  shape extents = all.extents();
+  const std::size_t row_bytes = all.bytes().size() / static_cast<std::size_t>(std::exchange(extents[0], count));
+  tensor rows(all.type(), extents);
+  std::ranges::copy(all.bytes().subspan(static_cast<std::size_t>(first) * row_bytes, rows.bytes().size()),
+                    rows.bytes().begin());
+  return rows;
+}
+
 /// One direction of a float RNN, GRU or LSTM. The builtin LSTM hides its state in variables, and neither takes nor
 /// gives it, so each step is spelt out.
 REQUANT_LAZY class unrolled_cell {
@@ -73,15 +82,6 @@ REQUANT_LAZY class unrolled_cell {
 
   tensor_id product(std::size_t index, tensor_id state) const {
     return fully_connect(make_, state, products_[index].first, products_[index].second, make_[state]);
-  }
-
-  static tensor rows_of(const tensor& all, std::int64_t first, std::int64_t count) {
-    shape extents = all.extents();
-    const std::size_t row_bytes = all.bytes().size() / static_cast<std::size_t>(std::exchange(extents[0], count));
-    tensor rows(all.type(), extents);
-    std::ranges::copy(all.bytes().subspan(static_cast<std::size_t>(first) * row_bytes, rows.bytes().size()),
-                      rows.bytes().begin());
-    return rows;
   }
 
   /// This direction's part of a constant.

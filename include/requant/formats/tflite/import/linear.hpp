@@ -205,7 +205,8 @@ REQUANT_LAZY void import_fully_connected(operator_import& in) {
     return in.finish(activated(in, sum, options[fields::activation]));
   }
   attribute_map attributes = clamp_attributes(options[fields::activation], result);
-  if (result) state_single_rounding(attributes, ratios_of(in[x], in[w], *result));
+  // ONE rounds as a convolution does.
+  if (result && !in.source.is_of_circle()) state_single_rounding(attributes, ratios_of(in[x], in[w], *result));
   in.finish(in(ops::linear::name, {x, w, bias}, attributes, result));
 }
 

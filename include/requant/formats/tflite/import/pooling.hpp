@@ -66,9 +66,8 @@ REQUANT_LAZY void import_resize_bilinear(operator_import& in) {
 }
 
 /// The pixel that each one is copied from, as float32 arithmetic finds it.
-REQUANT_LAZY shape nearest_pixels(std::int64_t from, std::int64_t to, const table& options) {
-  const bool aligns = options[resize_nearest_neighbor_options::align_corners];
-  const float offset = options[resize_nearest_neighbor_options::half_pixel_centers] ? 0.5F : 0;
+REQUANT_LAZY shape nearest_pixels(std::int64_t from, std::int64_t to, bool aligns, bool has_centres) {
+  const float offset = has_centres ? 0.5F : 0;
   const std::int64_t ends = aligns && to > 1 ? 1 : 0;
   const float scale = static_cast<float>(from - ends) / static_cast<float>(to - ends);
   require_memory(static_cast<std::uint64_t>(to), sizeof(std::int64_t), "its list of pixels");
@@ -84,12 +83,14 @@ REQUANT_LAZY shape nearest_pixels(std::int64_t from, std::int64_t to, const tabl
 REQUANT_LAZY void import_resize_nearest(operator_import& in) {
   const shape wanted = resized_extents(in);
   const value_id x = in.input();
+  const table options = in.options<resize_nearest_neighbor_options>();
   std::array<shape, 2> pixels;
   bool only_repeats = true;
   for (std::size_t axis = 0; axis < 2; ++axis) {
     const std::int64_t from = in.extents(x)[axis + 1];
     const std::int64_t to = wanted[axis + 1];
-    pixels[axis] = nearest_pixels(from, to, in.options<resize_nearest_neighbor_options>());
+    pixels[axis] = nearest_pixels(from, to, options[resize_nearest_neighbor_options::align_corners],
+                                  options[resize_nearest_neighbor_options::half_pixel_centers]);
     for (std::int64_t i = 0; i < to; ++i) {
       only_repeats = only_repeats && to % from == 0 && pixels[axis][i] == i / (to / from);
     }
