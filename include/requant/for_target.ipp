@@ -73,12 +73,9 @@ REQUANT_LAZY void require_widths(const quantize_options& options, int most_weigh
 
 /// Settings that keep to a target's kernels. They come first, so that a user's own win.
 REQUANT_LAZY void prefer_kernels(quantize_options& options, const lowering_target& target, bool may_widen) {
-  const model_scheme named = parse_scheme(options.scheme.empty() ? "w8a8" : options.scheme, target.arithmetic);
   if (target.needs_one_weight_scale) {
-    const auto picks = [needs = target.needs_one_weight_scale, bits = named.activations.bits](const node& layer) {
-      return needs(layer, bits);
-    };
-    options.layers.insert(options.layers.begin(), {.layers = picks, .weights = scheme{.bits = named.weights.bits}});
+    const scheme whole{.bits = options.scheme.empty() ? 8 : parse_scheme(options.scheme).weights.bits};
+    options.layers.insert(options.layers.begin(), {.layers = target.needs_one_weight_scale, .weights = whole});
   }
   if (target.prefers_bytes && options.scheme.empty() && !may_widen) {
     options.layers.insert(options.layers.begin(), {.layers = [](const node&) { return true; }, .activation_bits = 8});

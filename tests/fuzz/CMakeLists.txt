@@ -32,7 +32,7 @@ target_link_libraries(fuzz-seeds PRIVATE requant-linked-program)
 
 add_fuzzers(arrays npy npz)
 add_fuzzers(scoping scoping)
-add_fuzzers(models onnx tflite rq compass)
+add_fuzzers(models onnx tflite circle rq compass)
 add_fuzzers(statistics statistics)
 foreach(target IN ITEMS onnx rq compass)
   target_sources(fuzz-${target} PRIVATE mutate.cpp)

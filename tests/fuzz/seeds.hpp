@@ -14,6 +14,7 @@
 #include <requant/data/numpy.hpp>
 #include <requant/data/numpy/array_file.hpp>
 #include <requant/files/output_file.hpp>
+#include <requant/formats/tflite/write_circle.hpp>
 #include <requant/model_files.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/runtime/rq.hpp>
@@ -45,7 +46,9 @@ class seed_writer {
     for (const char* name : {"float.onnx", "quantized.onnx"}) {
       add("onnx", mapped_file(std::filesystem::path("tests/streaming/fixtures") / name).text());
     }
-    add_tflite_files();
+    add_recorded_files("tflite", "tests/formats/tflite_reading/fixtures/recorded.npz");
+    add_recorded_files("circle", "tests/formats/tflite/onert.npz");
+    add_circles_own_builtins();
     add_arrays();
     add_statistics();
     add_settings();
@@ -86,11 +89,19 @@ class seed_writer {
                  [&] { add_quantized("w8a8", arithmetics[turn % arithmetics.size()]); }});
   }
 
-  void add_tflite_files() {
-    const std::filesystem::path cases = "tests/formats/tflite_reading/fixtures/recorded.npz";
+  void add_recorded_files(const std::string& target, const std::filesystem::path& cases) {
     for (const std::string& name : array_names(cases)) {
-      if (name.ends_with("/file")) add("tflite", as_text(load_array(cases, name).bytes()));
+      if (name.ends_with("/file")) add(target, as_text(load_array(cases, name).bytes()));
     }
+  }
+
+  /// Those that onert lacks.
+  void add_circles_own_builtins() {
+    test::network net;
+    const value_id x = net.add("GroupNormalization", {net.input({3, 1, 2}), net.weights({2})}, {{"num_groups", 2}});
+    net.add("GRU", {x, net.weights({1, 6, 2}), net.weights({1, 6, 2})}, {{"linear_before_reset", 1}});
+    const value_id last = net.model.nodes.back().outputs.emplace_back(net.model.add_value({.name = "last"}));
+    add("circle", as_text(to_circle(net.ending_in({last}), circle_runtime::interpreter)));
   }
 
   void add_arrays() {

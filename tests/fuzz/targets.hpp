@@ -16,6 +16,7 @@ inline constexpr resource_limits small_limits{.memory_bytes = 1 << 20, .loop_tri
 
 void onnx(input bytes);
 void tflite(input bytes);
+void circle(input bytes);
 void rq(input bytes);
 void compass(input bytes);  ///< the text, a null byte, and the constants
 void npy(input bytes);

@@ -308,11 +308,12 @@ TEST_CASE("cadence: a safe softmax becomes a softmax") {
 
 TEST_CASE("cadence: the levels decide how far a convolution is taken") {
   coded_network net;
-  const graph model = net.giving(net.layer("Conv", net.codes({1, 6, 6, 2}), {3, 3, 3, 2}, {}, false));
+  const graph model = net.giving(net.layer("Conv", net.input({1, 6, 6, 2}), {3, 3, 3, 2}, {}, false));
   CHECK(operators_of(lower(model, cadence_target(), {.opt_level = 0}).model) == "Conv");
   CHECK(operators_of(lower(model, cadence_target(), {.opt_level = 1}).model) == "Im2Row Linear");
   CHECK(refusals(cadence_target(), model, 0) == "");
-  CHECK(refusals({.types = {dtype::int8}, .operators = cadence_target().operators}, model) == "Conv: it has no bias");
+  CHECK(refusals({.types = {dtype::float32}, .operators = cadence_target().operators}, model) ==
+        "Conv: it has no bias");
 }
 
 }  // namespace

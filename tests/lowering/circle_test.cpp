@@ -42,37 +42,40 @@ TEST_CASE("circle: addmm splits, with no node for a factor of 1 and zeros for on
   };
   CHECK(rewrite(scaled_product(2)) == "MatMul Mul Neg");
   CHECK(rewrite(scaled_product(1)) == "MatMul Neg");
-  CHECK(refusals({.operators = circle_target().operators}, addmm(1, 1)) == "AddMm: the target has no such operator");
+  CHECK(refusals({.types = {dtype::float32}, .operators = circle_target().operators}, addmm(1, 1)) ==
+        "AddMm: the target has no such operator");
 }
 
-TEST_CASE("circle: only builtin activations stay fused") {
-  const row rewrite = circle_row("split-fused-clamp");
+TEST_CASE("circle: an AveragePool works on uint8, whose ties go up") {
   coded_network net;
-  const value_id x = net.input({64});
-  CHECK(rewrite(net.giving(net.add("Add", {x, x}, {{"min", 0.0F}, {"max", 5.0F}}))) == "Add Clip");
-  CHECK(rewrite(net.giving(net.add("Add", {x, x}, {{"min", 0.0F}, {"max", 6.0F}}))) == "Add");
+  const graph pool =
+      net.giving(net.keep("AveragePool", {net.codes({1, 1, 2, 1}, bytes_of(1))}, {{"kernel_shape", shape{1, 2}}}));
+  const lower_result result = lower(pool, circle_target());
+  CHECK(operators_of(result.model) == "Requantize AveragePool Requantize");
+  CHECK(session(result.model).run({tensor({1, 1, 2, 1}, std::vector<std::int8_t>{-2, -1})})[0] ==
+        tensor({1, 1, 1, 1}, std::vector<std::int8_t>{-1}));
 }
 
-TEST_CASE("circle: padding that is neither SAME nor VALID becomes a Pad") {
-  const row rewrite = circle_row("split-odd-padding");
+TEST_CASE("circle: what has a kernel for floats only is computed in those") {
   coded_network net;
+  const value_id x = net.codes({4, 4});
+  const graph product = net.giving(net.label(net.add("MatMul", {x, x}), bytes_of(0.2F)));
+  const graph lowered = circle_row("fall-back-to-floats").apply(product);
+  CHECK(operators_of(lowered) == "Dequantize Dequantize MatMul Quantize");
+  CHECK(largest_change(product, lowered) <= 1);
+  CHECK(refusals(circle_target(), product) == "");
+}
+
+TEST_CASE("circle: the limits are those of the file, whose batch is 1") {
+  coded_network net;
+  const attribute_map window{{"kernel_shape", shape{3, 3}}, {"strides", shape{2, 2}}, {"pads", shape{1, 1, 1, 1}}};
   const value_id x = net.codes({-1, 6, 6, 2});
-  const auto window = [](const shape& pads) { return attribute_map{{"strides", shape{2, 2}}, {"pads", pads}}; };
-  CHECK(rewrite(net.giving(net.layer("Conv", x, {3, 3, 3, 2}, window({1, 1, 1, 1})))) == "Pad Conv");
-  CHECK(rewrite(net.giving(net.layer("Conv", x, {3, 3, 3, 2}, window({0, 0, 1, 1})))) == "Conv");
-  attribute_map pool = window({1, 1, 1, 1});
-  pool["kernel_shape"] = shape{3, 3};
-  CHECK(rewrite(net.giving(net.keep("MaxPool", {x}, pool))) == "Pad MaxPool");
-  CHECK(refusals(circle_target(), net.giving(net.keep("AveragePool", {x}, pool))) ==
-        "AveragePool: its padding is neither SAME nor VALID");
-}
-
-TEST_CASE("circle: a Table that is no builtin function becomes a Gather") {
-  const row rewrite = circle_row("table-to-gather");
-  coded_network net;
-  const value_id x = net.codes({200});
-  CHECK(rewrite(net.giving(net.function("Mish", x))) == "Identity Cast Sub Gather");
-  CHECK(rewrite(net.giving(net.function("Tanh", x))) == "Table");
+  CHECK(refusals(circle_target(), net.giving(net.keep("MaxPool", {x}, window))) == "");
+  CHECK(refusals(circle_target(), net.giving(net.function("Sin", x))) == "");
+  CHECK(refusals(circle_target(), net.giving(net.keep("AveragePool", {x}, window))) ==
+        "AveragePool: its padding is neither SAME nor VALID, and does not count");
+  CHECK(refusals(circle_target(), net.giving(net.add("Relu", {net.input({1, -1})}))) ==
+        "Relu: the shape of 'x1' is not fixed");
 }
 
 TEST_CASE("circle: a layer with a 16-bit result computes in 16 bits, and keeps a ReLU that its range implies") {
@@ -92,14 +95,6 @@ TEST_CASE("circle: a node without its operands is refused before any pass sees i
   graph model = net.giving(net.layer("Linear", net.codes({3, 8}), {5, 8}));
   model.nodes.back().inputs.resize(1);
   CHECK_THROWS_WITH_AS(lower(model, circle_target()), doctest::Contains("(Linear): input 1 is missing"), error);
-}
-
-TEST_CASE("circle: uint8 stays where no codes are signed") {
-  const row rewrite = circle_row("uint8-to-int8");
-  coded_network net;
-  const value_id x = net.codes({3, 8}, codes_of<quint<8>>(0.02F, 7));
-  CHECK(rewrite(net.giving(net.keep("Add", {x, x}))) == "Add");
-  CHECK(rewrite(net.giving(net.layer("Linear", x, {5, 8}))) == "Requantize Linear");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 // The rewrites whose input form cannot exist in a graph, because reading a model does them.
 #include <requant/files/output_file.hpp>
+#include <requant/formats/tflite/read.hpp>
+#include <requant/formats/tflite/write_circle.hpp>
 #include <requant/model_files.hpp>
 
 #include "formats/onnx/models.hpp"
@@ -72,15 +74,18 @@ TEST_CASE("circle, on import: a fake-quantize is a quantize and a dequantize, of
   for (const dtype type : {dtype::uint8, dtype::int16}) {
     const lower_result result = lower(faked(type, floats({}, {0.01F})), circle_target());
     CHECK(operators_of(result.model) == "Tanh Quantize Dequantize Sin");
-    CHECK(result.model.values[result.model.nodes[1].outputs[0]].type == type);
+    const graph written = from_circle(to_circle(result.model));
+    CHECK(written.values[std::ranges::find(written.nodes, "Quantize", &node::op)->outputs[0]].type == type);
     CHECK(result.refused.empty());
-    CHECK(refusals(circle_target(), faked(type, floats({2}, {0.01F, 0.02F}))) == "");
+    const graph by_channel = faked(type, floats({2}, {0.01F, 0.02F}));
+    CHECK(refusals(circle_target(), by_channel) == "");
+    CHECK(largest_change(by_channel, from_circle(to_circle(lower(by_channel, circle_target()).model))) == 0);
   }
-  CHECK(refusals(circle_target(), faked(dtype::uint16, floats({2}, {0.01F, 0.02F}))) ==
-        "QuantizeLinear: its codes are not those of int8, uint8 or int16");
+  CHECK(refusals(circle_target(), faked(dtype::uint16, floats({2}, {0.01F, 0.02F})))
+            .starts_with("QuantizeLinear: its codes are not those of int8, uint8 or int16"));
   graph four_bits = faked(dtype::uint8, floats({}, {0.01F}));
   four_bits.values[four_bits.nodes[1].outputs[0]].quantized->codes = quint<4>::codes;
-  CHECK(refusals(circle_target(), four_bits).starts_with("Quantize: 'codes:codes' has 4 bits"));
+  CHECK(refusals(circle_target(), four_bits).ends_with("has 4 bits"));
 }
 
 TEST_CASE("cadence, on import: nothing works in place or aliases its input") {

@@ -28,10 +28,12 @@ struct small_classifier {
 
 TEST_CASE_FIXTURE(small_classifier, "lowering refuses to narrow what is wide inside, and says what to do") {
   using doctest::Contains;
-  CHECK_THROWS_WITH(lower(with("hidden=a16"), cadence_target()), Contains("given to 'hidden'; start from the float"));
+  CHECK_THROWS_WITH(lower(with("hidden=a16"), ethos_u_target()), Contains("given to 'hidden'; start from the float"));
   CHECK_THROWS_WITH(lower(with("hidden=a16"), ethos_u_target()), Contains("quantize --target ethos-u"));
   CHECK(lower(with("hidden=a16"), circle_target()).refused.empty());
-  CHECK_THROWS_WITH(lower(with("last=w16"), circle_target()), Contains("'last (weights)'"));
+  CHECK(lower(with("hidden=a16"), cadence_target()).refused.empty());
+  CHECK(lower(with("last=w16"), circle_target()).refused.empty());
+  CHECK_THROWS_WITH(lower(with("last=w16"), cadence_target()), Contains("'last (weights)'"));
   CHECK(lower(quantize(model, data).model, ethos_u_target()).refused.empty());
 }
 
@@ -52,7 +54,7 @@ TEST_CASE_FIXTURE(small_classifier, "a model that is quantized for a device is l
 }
 
 TEST_CASE("options that a target cannot follow are refused") {
-  CHECK_THROWS_WITH(for_target("cadence", {.scheme = "w8a16"}), "cadence takes activations of at most 8 bits");
+  CHECK_THROWS_WITH(for_target("cadence", {.scheme = "w16a16"}), "cadence takes weights of at most 8 bits");
   CHECK_THROWS_WITH(for_target("ethos-u", {.scheme = "w16a16"}), "ethos-u takes weights of at most 8 bits");
   CHECK_THROWS_WITH(for_target("Circle", {.arithmetic = arithmetic_kind::onnx}),
                     "circle has the arithmetic tflite, not onnx");

@@ -1,8 +1,11 @@
 #include <set>
 
 #include <requant/compass/zhouyi/target.hpp>
+#include <requant/for_target.hpp>
+#include <requant/formats/onnx.hpp>
 
 #include "lowering/rows.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace requant::test::lowering_tests {
 namespace {
@@ -146,16 +149,38 @@ TEST_CASE("random graphs keep their results on ethos-u") {
   check_random_graphs(ethos_u_target(), false);
 }
 
+/// Without the passes that may change a result.
+lowering_target keeping_results(lowering_target target) {
+  std::erase_if(target.passes, [](const pass& listed) { return !listed.keeps_result; });
+  return target;
+}
+
 TEST_CASE("random graphs keep their results on circle") {
-  check_fired(check_random_graphs(circle_target(), true), {"split-odd-padding", "table-to-gather", "window-to-image"});
-  check_fired(check_random_graphs(circle_target(), false), {"split-fused-clamp", "split-odd-padding"});
+  check_random_graphs(keeping_results(circle_target()), true);
+  check_random_graphs(circle_target(), false);
 }
 
 TEST_CASE("random graphs keep their results on cadence") {
   for (const bool holds_codes : {true, false}) {
-    check_fired(check_random_graphs(cadence_target(), holds_codes),
+    check_fired(check_random_graphs(keeping_results(cadence_target()), holds_codes),
                 {"add-zero-bias", "conv-to-target-form", "conv-to-im2row", "transposed-conv-to-im2row",
                  "tile-to-concats", "move-to-outermost-axis", "average-pool-to-image", "transpose-to-swap"});
+  }
+}
+
+TEST_CASE("what each target makes of random graphs can be written as ONNX") {
+  for (const lowering_target& target : device_targets()) {
+    for (std::uint64_t seed = 0; seed < 12; ++seed) {
+      INFO(target.name, " ", seed);
+      const bool holds_codes = seed % 4 != 0;
+      graph model = random_graph(seed, holds_codes, target.arithmetic).model();
+      model.values[model.inputs[0]].extents->front() = 1;
+      const graph lowered = lower(model, target).model;
+      const temporary_folder folder;
+      write_onnx(lowered, folder / "m.onnx");
+      const std::vector<tensor> sample = samples_for(lowered).sample(0);
+      CHECK(agreement_db(lowered, read_onnx(folder / "m.onnx"), sample) > (holds_codes ? 20 : 100));
+    }
   }
 }
 

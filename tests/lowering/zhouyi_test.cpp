@@ -273,5 +273,24 @@ TEST_CASE("parallel copies run side by side and share their constants") {
   CHECK(model.values.size() == 7);
 }
 
+TEST_CASE("zhouyi: epsilon keeps its effect on rows so quiet that it matters") {
+  for (const std::string op : {"LayerNormalization", "GroupNormalization"}) {
+    const auto lowered = [&](float step) {
+      coded_network net;
+      const value_id x = net.codes({1, 2, 2}, codes_of<qint<16>>(step));
+      attribute_map attributes{{"epsilon", 3.0F}};
+      if (op == "LayerNormalization") attributes["axis"] = whole(1);
+      const value_id y = net.add(op, {x, net.constant(floats({2}, {1, 1}))}, attributes);
+      return lower(net.giving(net.label(y, codes_of<qint<16>>(1e-4F))), zhouyi_target());
+    };
+    // The numbers are -1 and 1, whose variance is 1. So they become -1 / sqrt(1 + 3) and its opposite.
+    const lower_result quiet = lowered(1e-3F);
+    CHECK(quiet.refused.empty());
+    const tensor x({1, 2, 2}, std::vector<std::int16_t>{-1000, 1000, 1000, -1000});
+    CHECK(sqnr_db(floats({1, 2, 2}, {-5000, 5000, 5000, -5000}), session(quiet.model).run({x})[0]) > 35);
+    CHECK(std::ranges::count(lowered(1).passes, "spell-out-epsilon", &applied_pass::name) == 0);
+  }
+}
+
 }  // namespace
 }  // namespace requant::test::lowering_tests

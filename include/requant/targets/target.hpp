@@ -44,7 +44,7 @@ struct lowering_target {
   bool prefers_bytes = false;
 
   /// Whether a layer's kernel takes one scale for all of its weights, so `for_target` gives it that. May be null.
-  std::function<bool(const node& layer, int activation_bits)> needs_one_weight_scale = nullptr;
+  std::function<bool(const node&)> needs_one_weight_scale = nullptr;
 };
 
 namespace detail {

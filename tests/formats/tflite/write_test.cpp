@@ -18,7 +18,7 @@
 #include <requant/passes/boundary.hpp>
 #include <requant/quantize/quantize.hpp>
 
-#include "support/networks.hpp"
+#include "formats/tflite/written.hpp"
 
 namespace requant::test::formats_tflite_tests::writing {
 namespace {
@@ -46,28 +46,9 @@ std::vector<written_case> cases_in(const std::vector<std::string>& folders) {
   return cases;
 }
 
-tensor in_layout(const tensor& given, const shape& wanted) {
-  return given.extents() == wanted ? given : detail::transposed(given, {0, 2, 3, 1});
-}
-
 /// The largest difference between a model and the file that is written from it, over a stream of samples.
 double change_by_writing(const graph& model, data_source& samples) {
-  const graph read = from_tflite(to_tflite(model));
-  session before(model);
-  session after(read);
-  double largest = 0;
-  for (std::size_t index = 0; index < samples.size(); ++index) {
-    const tensor x = samples.sample(index)[0];
-    const tensor found = after.run({in_layout(x, read.values[read.inputs[0]].extents.value_or(shape{}))})[0];
-    const tensor expected = in_layout(before.run({x})[0], found.extents());
-    REQUIRE(expected.extents() == found.extents());
-    const auto wanted = detail::to_vector<double>(expected);
-    const auto given = detail::to_vector<double>(found);
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      largest = std::max(largest, std::isnan(given[i]) ? HUGE_VAL : std::abs(wanted[i] - given[i]));
-    }
-  }
-  return largest;
+  return largest_change(model, from_tflite(to_tflite(model)), samples);
 }
 
 graph quantized_for(const std::string& target, const graph& model, data_source& samples, std::string scheme = "w8a8") {

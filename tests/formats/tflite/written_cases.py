@@ -109,9 +109,9 @@ FLOAT_CASES = {
 }
 
 
-def model_of(extents: str, nodes: str) -> onnx.ModelProto:
+def model_of(extents: str, nodes: str, opset: int = 20) -> onnx.ModelProto:
     model = parser.parse_model(
-        f'<ir_version: 9, opset_import: ["" : 20]> case (float[{extents}] x) => (y) {{ {nodes} }}'
+        f'<ir_version: 9, opset_import: ["" : {opset}]> case (float[{extents}] x) => (y) {{ {nodes} }}'
     )
     generator = np.random.default_rng(0)
     for name in sorted(set(re.findall(r"w(?:_\d+)+", nodes))):

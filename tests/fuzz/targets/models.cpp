@@ -26,6 +26,11 @@ void plan_and_run(graph model) {
   session(std::move(model)).run(sample);
 }
 
+void tidy_and_run(graph model) {
+  if (model.arithmetic != arithmetic_kind::tflite) optimize(model);
+  plan_and_run(std::move(model));
+}
+
 }  // namespace
 
 void onnx(input bytes) {
@@ -36,11 +41,9 @@ void onnx(input bytes) {
   plan_and_run(std::move(model));
 }
 
-void tflite(input bytes) {
-  graph model = from_tflite(bytes);
-  if (model.arithmetic != arithmetic_kind::tflite) optimize(model);
-  plan_and_run(std::move(model));
-}
+void tflite(input bytes) { tidy_and_run(from_tflite(bytes)); }
+
+void circle(input bytes) { tidy_and_run(from_circle(bytes)); }
 
 void rq(input bytes) { plan_and_run(from_rq(resealed(detail::rq_format, bytes))); }
 

@@ -9,28 +9,9 @@
 #include <requant/compass/ir/parse_layer.hpp>
 #include <requant/compass/ir/print.hpp>
 #include <requant/compass/ir/readers.hpp>
+#include <requant/formats/common/splice.hpp>
 
 namespace requant::detail::compass {
-
-/// Appends the nodes of `part`, reading `operands` for its inputs, and returns what stands for its outputs.
-REQUANT_LAZY std::vector<value_id> splice(graph& model, graph part, const std::vector<value_id>& operands) {
-  std::vector<value_id> outer(part.values.size(), no_value);
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    outer[part.inputs[i]] = operands[i];
-  }
-  const auto move_out = [&](value_id& id) {
-    if (id == no_value) return;
-    if (outer[id] == no_value) outer[id] = model.add_value(std::move(part.values[id]));
-    id = outer[id];
-  };
-  for (node& current : part.nodes) {
-    std::ranges::for_each(current.inputs, move_out);
-    std::ranges::for_each(current.outputs, move_out);
-    model.nodes.push_back(std::move(current));
-  }
-  std::ranges::for_each(part.outputs, move_out);
-  return part.outputs;
-}
 
 /// Appends one CompassLayer node, which runs `part` and keeps `source` so that it can be written again as it was.
 REQUANT_LAZY std::vector<value_id> enclose(graph& model, graph part, const std::vector<value_id>& operands,

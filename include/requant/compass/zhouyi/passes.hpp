@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/formats/common/rows.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/tables.hpp>
 #include <requant/targets/common/editing.hpp>
@@ -77,15 +78,6 @@ REQUANT_LAZY bool merge_matmul_factor(node& root, graph_editor& edit) {
     }
   }
   return false;
-}
-
-/// Rows [first, first + count) of a tensor.
-REQUANT_LAZY tensor rows_of(const tensor& whole, std::int64_t first, std::int64_t count) {
-  shape extents = whole.extents();
-  const auto row_bytes = static_cast<std::int64_t>(whole.bytes().size()) / std::exchange(extents[0], count);
-  tensor part(whole.type(), extents);
-  std::ranges::copy(whole.bytes().subspan(first * row_bytes, part.bytes().size()), part.bytes().begin());
-  return part;
 }
 
 /// A float Linear whose channels are split, as those of a query, a key and a value are, becomes one for each part. Each

@@ -11,6 +11,7 @@
 #include <requant/formats/common/wide_as_float.hpp>
 #include <requant/formats/onnx/consumers.hpp>
 #include <requant/formats/onnx/export_rules.hpp>
+#include <requant/formats/onnx/spell_out.hpp>
 
 namespace requant::detail::onnx {
 
@@ -64,16 +65,18 @@ class exported_model {
 /// An input or output that is quantized is declared as its codes.
 REQUANT_LAZY exported_model export_model(const graph& source, onnx_consumer consumer, const registry& operators) {
   check_structure(source);
+  graph spelt = spelt_out(with_wide_as_float(source), operators);
   const auto has_rule = [](const node& current) {
     require(!current.outputs.empty(), describe(current), " has no output");
     return find_export_rule(current.op) != nullptr;
   };
   missing_operators missing;
-  note_missing_rules(source, has_rule, missing);
+  note_missing_rules(spelt, has_rule, missing);
   within("cannot be written as ONNX", [&] { missing.report(); });
 
-  const graph model = restated_for(consumer, with_wide_as_float(source), operators);
+  const graph model = restated_for(consumer, std::move(spelt), operators);
   file_state file;
+  file.value_names.claim("");  // which stands for an input that is left out
   message<graph_field> contents;
   contents.add(graph_field::name, "requant");
   graph_writer out(model, file, contents, operators);

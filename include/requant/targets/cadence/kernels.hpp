@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <requant/ops/builtin.hpp>
-#include <requant/targets/common/editing.hpp>
+#include <requant/targets/common/kernel_types.hpp>
 #include <requant/targets/common/windows.hpp>
 
 namespace requant::detail::cadence {
@@ -43,21 +43,6 @@ REQUANT_LAZY std::vector<std::string> operators_with_kernels() {
       // Conversions and control flow.
       branch, cast, cast_like, dequantize, dequantize_linear, loop, quantize, quantize_linear, ops::requantize,
       with_state>();
-}
-
-/// The operands and results of a node that hold codes.
-REQUANT_LAZY std::vector<const value*> codes_around(const node& subject, const graph& model) {
-  std::vector<const value*> found;
-  for (const auto* ids : {&subject.inputs, &subject.outputs}) {
-    for (const value_id id : *ids) {
-      if (id != no_value && model.values[id].quantized) found.push_back(&model.values[id]);
-    }
-  }
-  return found;
-}
-
-REQUANT_LAZY bool computes_on_codes(const node& subject, const graph& model) {
-  return std::ranges::any_of(codes_around(subject, model), [](const value* codes) { return !codes->constant; });
 }
 
 /// Whether a layer's bias fits 32 bits, and with `sums_too` all that is added to it.

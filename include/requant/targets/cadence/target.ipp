@@ -46,9 +46,8 @@ REQUANT_LAZY std::string object_to_missing_kernel(const node& subject, const gra
 }
 
 /// Any other convolution becomes a Linear, which takes a scale for each channel.
-REQUANT_LAZY bool needs_one_weight_scale(const node& layer, int activation_bits) {
-  if (layer.is<ops::conv>()) return groups_of(layer) > 1 || activation_bits > 8;
-  return layer.is<ops::buffer_temp_conv>() && groups_of(layer) > 1;
+REQUANT_LAZY bool needs_one_weight_scale(const node& layer) {
+  return layer.is<ops::buffer_temp_conv, ops::conv>() && groups_of(layer) > 1;
 }
 
 }  // namespace detail::cadence
@@ -78,6 +77,7 @@ REQUANT_API lowering_target cadence_target() {
                  pattern_pass("conv-to-im2row", 1, conv_to_im2row<>),
                  pattern_pass("transposed-conv-to-im2row", 1, transposed_conv_to_im2row<>),
                  pattern_pass("channel-scales-to-linear", 0, channel_scales_to_linear<>),
+                 inexact(pattern_pass("sub-to-add", 0, sub_to_add<>)),
                  pattern_pass("spread-in-uint8", 0, spread_in_uint8<>),
                  pattern_pass("im2row-to-view", 1, im2row_to_view<>),
                  pattern_pass("move-to-outermost-axis", 3, move_to_outermost_axis<>),

@@ -42,6 +42,24 @@ REQUANT_LAZY bool channel_scales_to_linear(node& root, graph_editor& edit) {
   return true;
 }
 
+/// There is a kernel for sums of bytes, and none for differences. So a constant is negated, which mirrors its codes.
+REQUANT_LAZY bool sub_to_add(node& root, graph_editor& edit) {
+  if (!root.is<ops::sub>() || !has_form(root, 2)) return false;
+  const value& term = edit[root.inputs[1]];
+  if (!term.constant || !has_byte_codes(term)) return false;
+  quantization negated = *term.quantized;
+  negated.codes = codes_in(term.type);
+  std::int32_t& zero = negated.maps.front().zero_point;
+  zero = static_cast<std::int32_t>(negated.codes.min + negated.codes.max - zero);
+  shape codes = to_vector<std::int64_t>(*term.constant);
+  std::ranges::for_each(codes, [&](std::int64_t& code) { code = negated.codes.min + negated.codes.max - code; });
+  const tensor contents = converted(tensor(term.constant->extents(), codes), term.type);
+  edit.set_input(root, 1, edit.add_constant(term.name, contents, negated));
+  root.op = ops::add::name;
+  drop_stated_multipliers(root);
+  return true;
+}
+
 REQUANT_LAZY bool spread_in_uint8(node& root, graph_editor& edit) {
   return root.is<ops::transposed_im2row>() && compute_in_uint8(root, edit);
 }

@@ -43,15 +43,36 @@ REQUANT_LAZY bool pool_in_uint8(node& root, graph_editor& edit) {
   return root.is<ops::average_pool>() && compute_in_uint8(root, edit);
 }
 
+/// For a node on codes whose operator has a kernel for bytes of one scale.
+REQUANT_LAZY bool needs_other_codes(const node& subject, const graph& model) {
+  const std::vector<const value*> codes = codes_around(subject, model);
+  const bool is_wide = std::ranges::any_of(codes, [](const value* held) { return size_of(held->type) == 2; });
+  if (!subject.is<ops::resize>()) return is_wide && subject.is<ops::softmax, ops::sub>();
+  return codes.front()->quantized != codes.back()->quantized ||
+         (is_wide && subject.as<ops::resize>().mode != "nearest");
+}
+
+/// A recurrent layer's integer form has other operands than its float one, so it is left to be refused.
+REQUANT_LAZY pass float_fallback_pass(std::vector<std::string> float_operators) {
+  const auto fall_back = [names = std::move(float_operators)](node& root, graph_editor& edit) {
+    if (!computes_on_codes(root, edit.model()) || edit.has(root, trait::recurrent)) return false;
+    if (std::ranges::count(names, root.op) == 0 && !needs_other_codes(root, edit.model())) return false;
+    compute_in_floats(root, edit);
+    return true;
+  };
+  return inexact(pattern_pass("fall-back-to-floats", 0, fall_back));
+}
+
 /// LiteRT's, with Circle's own in front and in the place of two. A symbolic batch stays until the file is written.
-REQUANT_LAZY std::vector<pass> passes_after(std::vector<pass> passes) {
+REQUANT_LAZY std::vector<pass> passes_after(const lowering_target& litert) {
+  std::vector<pass> passes = litert.passes;
   const auto place_of = [&](std::string_view name) { return std::ranges::find(passes, name, &pass::name); };
   *place_of("match-widths") = recoding_pass("match-widths", kernel_codes<>);
   *place_of("state-roundings") = inexact(pattern_pass("state-roundings", 0, state_roundings<>));
   passes.erase(place_of("fix-batch"));
   passes.insert(std::next(place_of("optimize")),
-                {output_narrowing_pass(), pattern_pass("clamp-to-relu6", 0, clamp_to_relu6<>),
-                 pattern_pass("split-addmm", 0, split_addmm<>),
+                {output_narrowing_pass(), float_fallback_pass(litert.float_operators),
+                 pattern_pass("clamp-to-relu6", 0, clamp_to_relu6<>), pattern_pass("split-addmm", 0, split_addmm<>),
                  pattern_pass("spell-out-fake-quantize", 0, spell_out_fake_quantize<>)});
   passes.push_back(inexact(pattern_pass("pool-in-uint8", 0, pool_in_uint8<>)));
   return passes;
@@ -94,12 +115,12 @@ REQUANT_API lowering_target circle_target() {
   using namespace detail::circle;
   lowering_target target = litert_target();
   target.name = "circle";
-  target.passes = passes_after(std::move(target.passes));
   target.operators = {{{}, object_to_widths<>}, {{}, object_to_unlowered<>}, {{}, object_to_unwritable<>}};
   target.weight_bits = 16;
   target.prefers_bytes = true;
   std::ranges::move(operator_names<ops::matmul, ops::prelu, ops::reduce_min, ops::where>(),
                     std::back_inserter(target.float_operators));
+  target.passes = passes_after(target);
   return target;
 }
 

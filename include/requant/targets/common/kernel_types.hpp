@@ -1,10 +1,12 @@
 // Taking a node to the types that a target's kernel has.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <requant/formats/common/unsigned_bytes.hpp>
 #include <requant/graph/quantized_tensor.hpp>
@@ -13,6 +15,21 @@
 #include <requant/targets/common/recode.hpp>
 
 namespace requant::detail {
+
+/// The operands and results of a node that hold codes.
+REQUANT_LAZY std::vector<const value*> codes_around(const node& subject, const graph& model) {
+  std::vector<const value*> found;
+  for (const auto* ids : {&subject.inputs, &subject.outputs}) {
+    for (const value_id id : *ids) {
+      if (id != no_value && model.values[id].quantized) found.push_back(&model.values[id]);
+    }
+  }
+  return found;
+}
+
+REQUANT_LAZY bool computes_on_codes(const node& subject, const graph& model) {
+  return std::ranges::any_of(codes_around(subject, model), [](const value* codes) { return !codes->constant; });
+}
 
 /// `narrowing_pass`, for a model that has 16 bits only on the way to its outputs.
 REQUANT_LAZY pass output_narrowing_pass() {

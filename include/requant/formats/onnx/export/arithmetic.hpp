@@ -67,9 +67,20 @@ REQUANT_LAZY void export_mod(node_export& out) {
   export_unchanged(out);
 }
 
+/// Only opset 28 shifts signed integers, and in that ONNX Runtime has no QuantizeLinear. So they go through uint64,
+/// and a negative number has its bits inverted around a shift to the right.
 REQUANT_LAZY void export_bit_shift(node_export& out) {
-  if (data_type_of(out.input(0).type).name.starts_with("int")) out.need_opset(28);
-  export_unchanged(out);
+  const dtype type = out.input(0).type;
+  if (!data_type_of(type).name.starts_with("int")) return export_unchanged(out);
+  const std::vector<std::string> inputs = out.operands();
+  const auto shifted = [&](const std::string& x) {
+    const std::vector operands{out.writer.cast(x, dtype::uint64), out.writer.cast(inputs.at(1), dtype::uint64)};
+    return out.writer.cast(out.add_main("BitShift", operands).at(0), type);
+  };
+  if (out.as<ops::bit_shift>().direction == "LEFT") return out.finish({shifted(inputs.at(0))});
+  const std::string is_negative = out.add("Less", {inputs.at(0), out.add_constant("zero", tensor(type, {}))});
+  const std::string sign = out.add("Neg", {out.writer.cast(is_negative, type)});
+  out.finish({out.add("BitwiseXor", {shifted(out.add("BitwiseXor", {inputs[0], sign})), sign})});
 }
 
 REQUANT_LAZY void export_softmax(node_export& out) {

@@ -72,10 +72,18 @@ REQUANT_LAZY void export_loop(node_export& out) {
   const auto op = out.as<ops::loop>();
   out.drop({"states", "scan_output_axes"});
   require(out.source.bodies.size() == 1 && op.states >= 0, "expected one body");
-  require(std::ranges::count(op.scan_output_axes, 0) == std::ssize(op.scan_output_axes),
-          "ONNX's Loop stacks only along axis 0");
   const auto passed = static_cast<std::size_t>(2 + op.states);
   export_control_flow(out, passed, {{"body", encode_body(out, out.source.bodies[0], passed)}});
+  // ONNX's Loop stacks along axis 0.
+  for (std::size_t stack = 0; stack < op.scan_output_axes.size(); ++stack) {
+    const std::size_t index = static_cast<std::size_t>(op.states) + stack;
+    if (op.scan_output_axes[stack] == 0 || !out.source.has_output(index)) continue;
+    const value_id id = out.output_id(index);
+    const std::optional<std::size_t> rank = out.writer.rank_of(id);
+    require(rank.has_value(), "the rank of '", out.output(index).name, "' is not known");
+    const attribute_map moving{{"perm", order_moving(0, op.scan_output_axes[stack], *rank)}};
+    out.writer.set_stored(id, {out.add("Transpose", {out.writer.stored(id)}, moving)});
+  }
 }
 
 REQUANT_LAZY rule_table<node_writer> control_writers() {

@@ -19,6 +19,27 @@ REQUANT_LAZY void drop_default_padding(node_export& out) {
   out.drop({out.as<window_attributes>().auto_pad == "NOTSET" ? "auto_pad" : "pads"});
 }
 
+/// ONNX Runtime does not pad a dilated window to the same size by itself. So the amounts are stated, if they are known.
+REQUANT_LAZY void state_dilated_padding(node_export& out, const shape& kernel) {
+  const auto given = out.as<window_attributes>();
+  if (!given.pads_to_same() || std::ranges::count(given.dilations, 1) == std::ssize(given.dilations)) return;
+  const std::size_t rank = kernel.size();
+  const shape x = out.input(0).extents.value_or(shape(rank + 2, dynamic_extent));
+  const shape strides = window_attributes::checked("strides", given.strides, rank, 1);
+  shape pads(2 * rank);
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    const std::int64_t extent = strides[axis] == 1 ? 1 : x.at(axis + 1);
+    if (extent == dynamic_extent) return;
+    const std::int64_t past_last_start = (extent - 1) % strides[axis];
+    const std::int64_t total =
+        std::max<std::int64_t>((kernel[axis] - 1) * given.dilations.at(axis) - past_last_start, 0);
+    pads[axis] = given.auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    pads[rank + axis] = total - pads[axis];
+  }
+  out.drop({"auto_pad"});
+  out.attributes["pads"] = pads;
+}
+
 REQUANT_LAZY void export_channel_last(node_export& out) {
   out.order = channel_last_order(out.rank(0));
   out.finish(out.add_main(out.source.op, {out.real(0, out.order), out.real(1), out.real(2)}));
@@ -100,8 +121,11 @@ REQUANT_LAZY void export_conv(node_export& out) {
   const real_range bounds = out.take_clamp();
   out.order = channel_last_order(out.rank(1));
   drop_default_padding(out);
-  if (const auto& w = out.input(1).extents; w && is_static(*w))
-    out.attributes["kernel_shape"] = shape(w->begin() + 1, w->end() - 1);
+  if (const auto& w = out.input(1).extents; w && is_static(*w)) {
+    const shape kernel(w->begin() + 1, w->end() - 1);
+    out.attributes["kernel_shape"] = kernel;
+    if (out.source.is<ops::conv>()) state_dilated_padding(out, kernel);
+  }
   const std::string weights = out.source.is<ops::conv>()
                                   ? out.real(1, out.order)
                                   : transposed_weights(out, out.as<convolution_attributes>().group);
@@ -126,6 +150,8 @@ REQUANT_LAZY void export_matmul(node_export& out) {
   const std::string product = out.add_main("MatMul", {out.real(0), out.real(1, layout)}).at(0);
   out.finish({op.alpha == 1 ? product : out.add("Mul", {product, out.add_constant("alpha", scalar_tensor(op.alpha))})});
 }
+
+REQUANT_LAZY void export_add_mm(node_export& out) { out.finish(out.add_main("Gemm", out.operands())); }
 
 /// The integer form has one more operand and one more attribute than ONNX's.
 REQUANT_LAZY void export_recurrent(node_export& out) {
@@ -153,6 +179,7 @@ REQUANT_LAZY void export_recurrent(node_export& out) {
 
 REQUANT_LAZY rule_table<node_writer> layer_writers() {
   static constexpr format_rule<node_writer> rules[] = {
+      {ops::add_mm::name, export_add_mm},
       {ops::average_pool::name, export_sliding_pool},
       {each_of<ops::conv, ops::conv_transpose>, export_conv},
       {each_of<ops::global_average_pool, ops::global_max_pool, ops::grid_sample>, export_channel_last},

@@ -64,6 +64,7 @@ REQUANT_LAZY class exporter {
       const auto options = file_options{call_once_options::type}.set(call_once_options::init_subgraph_index, 1);
       file_.main.operators.insert(file_.main.operators.begin(), {builtin::call_once, {}, {}, options});
     }
+    if (file_.dialect.finish != nullptr) file_.dialect.finish(file_.main);
     drop_unused(file_.main);
     name_tensors();
     return std::move(file_);

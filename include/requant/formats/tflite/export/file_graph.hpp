@@ -90,6 +90,7 @@ struct file_dialect {
   std::string_view target = "litert";
   std::string_view runtime = "LiteRT";
   void (*write)(const node_export&) = nullptr;  ///< in place of `write_node`
+  void (*finish)(file_graph&) = nullptr;        ///< once all nodes and outputs are written
 };
 
 struct file_model {

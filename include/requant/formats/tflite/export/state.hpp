@@ -8,21 +8,13 @@
 #include <utility>
 #include <vector>
 
+#include <requant/formats/common/rows.hpp>
 #include <requant/formats/tflite/export/arithmetic.hpp>
 #include <requant/formats/tflite/export/layers.hpp>
 
 namespace requant::detail::tflite::writing {
 
 // ---- Recurrent layers ----
-
-REQUANT_LAZY tensor rows_of(const tensor& all, std::int64_t first, std::int64_t count) {
-  shape extents = all.extents();
-  const std::size_t row_bytes = all.bytes().size() / static_cast<std::size_t>(std::exchange(extents[0], count));
-  tensor rows(all.type(), extents);
-  std::ranges::copy(all.bytes().subspan(static_cast<std::size_t>(first) * row_bytes, rows.bytes().size()),
-                    rows.bytes().begin());
-  return rows;
-}
 
 /// One direction of a float RNN, GRU or LSTM. The builtin LSTM hides its state in variables, and neither takes nor
 /// gives it, so each step is spelt out.

@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +25,7 @@ namespace requant::detail::tflite::writing::for_circle {
 REQUANT_LAZY std::optional<tensor_id> substitute_for(const lacking_builtin& lacking) {
   static constexpr std::pair<builtin, substitute> substitutes[] = {
       {builtin::arg_max, pick_among_floats<>},
+      {builtin::batch_matmul, swap_factors<>},
       {builtin::ceil, mirror<builtin::floor>},
       {builtin::concatenation, pick_among_floats<>},
       {builtin::conv_2d, convolve_each_group<>},
@@ -110,7 +112,8 @@ REQUANT_LAZY void write_table_for(const node_export& table, circle_runtime runti
   tensor_id codes = table.in(0);
   if (make[codes].type == dtype::int8)
     codes = make.emit(builtin::quantize, {codes}, as_unsigned_bytes(make.like(codes)));
-  table.give(look_up(table, codes));
+  // onert takes the scale off the tensor that a CAST reads, for all its readers and its writer. So that is a copy.
+  table.give(look_up(table, make.copy(codes, make.dims(codes))));
 }
 
 template <circle_runtime Runtime>
@@ -133,33 +136,34 @@ void write_for(const node_export& subject) {
   }
 }
 
+/// Drops the operators that only change the sign of bytes, and moves all codes of int8 up by 128. An output that
+/// another operator reads becomes a copy, since onert reuses the memory of such a tensor.
+REQUANT_LAZY void finish_graph(file_graph& part) {
+  replacements current;
+  std::set<tensor_id> read;
+  for (file_operator& step : take_operators(part, 0)) {
+    const bool is_idle = only_changes_sign(part, step);
+    std::ranges::transform(step.inputs, step.inputs.begin(), std::cref(current));
+    read.insert(step.inputs.begin(), step.inputs.end());
+    is_idle ? current.note(step.outputs[0], step.inputs[0]) : part.operators.push_back(std::move(step));
+  }
+  for (file_tensor& held : part.tensors) {
+    held.view_of = no_tensor;
+    if (held.quantized && held.type == dtype::int8) held = {as_unsigned_bytes(held)};
+  }
+  for (tensor_id& output : part.outputs) {
+    if (read.contains(current(output)))
+      output = file_builder<>(part, part[output].name).copy(current(output), part[output].dims());
+  }
+}
+
 REQUANT_LAZY file_dialect dialect_for(circle_runtime runtime) {
   return {.format = circle_format,
           .target = "circle",
           .runtime = "ONE",
           .write = runtime == circle_runtime::onert ? write_for<circle_runtime::onert>
-                                                    : write_for<circle_runtime::interpreter>};
-}
-
-/// Moves all codes of int8 up by 128, and drops the operators that did so.
-REQUANT_LAZY void make_bytes_unsigned(file_graph& part) {
-  replacements current;
-  for (file_operator& step : take_operators(part, 0)) {
-    const bool is_idle = only_changes_sign(part, step);
-    std::ranges::transform(step.inputs, step.inputs.begin(), std::cref(current));
-    if (!is_idle) {
-      part.operators.push_back(std::move(step));
-    } else if (const tensor_id y = step.outputs[0]; std::ranges::count(part.outputs, y) == 0) {
-      current.note(y, step.inputs[0]);
-    } else {
-      file_builder<>(part, part[y].name).copy(step.inputs[0], part[y].dims());
-      part.operators.back().outputs = {y};
-    }
-  }
-  drop_unused(part);
-  for (value& held : part.tensors) {
-    if (held.quantized && held.type == dtype::int8) held = as_unsigned_bytes(std::move(held));
-  }
+                                                    : write_for<circle_runtime::interpreter>,
+          .finish = finish_graph<>};
 }
 
 /// What `attempt` gives for onert, or else for the interpreter. An error has the reasons of both.

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <requant/formats/common/rows.hpp>
 #include <requant/formats/tflite/export/circle/substitute.hpp>
-#include <requant/formats/tflite/export/state.hpp>
 #include <requant/ops/transposed_window.hpp>
 
 namespace requant::detail::tflite::writing::for_circle {
@@ -110,6 +110,18 @@ REQUANT_LAZY std::optional<tensor_id> average_columns(const lacking_builtin& lac
 }
 
 // ---- Floats ----
+
+/// A constant times a matrix is the transpose of the product of their transposes, in which the constant comes second.
+REQUANT_LAZY std::optional<tensor_id> swap_factors(const lacking_builtin& lacking) {
+  const auto& make = lacking.make;
+  if (!is_float32(lacking.input(0)) || !lacking.input(0).constant || lacking.input(1).constant) return std::nullopt;
+  const auto flipped = [&](tensor_id x) { return make.transpose(x, order_moving(-1, -2, make.dims(x).size())); };
+  const tensor_id b = lacking.step.options.get(batch_matmul_options::adj_y) ? lacking.in(1) : flipped(lacking.in(1));
+  shape extents = lacking.output().dims();
+  std::iter_swap(extents.end() - 2, extents.end() - 1);
+  return flipped(make.emit(builtin::batch_matmul, {b, lacking.in(0)}, make.like(lacking.output(), extents),
+                           file_options{batch_matmul_options::type}.set(batch_matmul_options::adj_y, true)));
+}
 
 /// CEIL and REDUCE_MIN, as their opposites of the negated numbers.
 template <builtin Opposite>

@@ -62,9 +62,11 @@ REQUANT_LAZY std::optional<tensor_id> pad_each_axis(const lacking_builtin& lacki
 /// `count` indices of an axis, each from the one that `source_of` names.
 REQUANT_LAZY tensor_id gather_from(const file_builder<>& make, tensor_id x, std::size_t axis, std::int64_t count,
                                    function_ref<std::int64_t(std::int64_t)> source_of) {
-  shape sources = first_axes(static_cast<std::size_t>(count));
-  std::ranges::transform(sources, sources.begin(), source_of);
-  const bool moves_nothing = sources == first_axes(static_cast<std::size_t>(make.dims(x)[axis]));
+  shape sources;
+  bool moves_nothing = count == make.dims(x)[axis];
+  for (std::int64_t index = 0; index < count; ++index) {
+    moves_nothing &= sources.emplace_back(source_of(index)) == index;
+  }
   return moves_nothing ? x : make.gather(x, make.integers(sources), axis);
 }
 
