@@ -16,7 +16,7 @@ std::string lowered_operators(const graph& model, int opt_level = 3) {
   return operators_of(result.model);
 }
 
-TEST_CASE("cadence: a lowered layer is within one code of ExecuTorch's reference, and nearly always equal") {
+TEST_CASE("cadence: a lowered layer gives the codes of ExecuTorch's reference") {
   const std::filesystem::path recorded = "tests/lowering/cadence_reference.npz";
   for (const std::string name :
        {"Linear-int8", "Linear-int16", "Conv-int8", "Conv-int16", "MatMul-int8", "Add-int8", "Mul-int8"}) {
@@ -45,16 +45,7 @@ TEST_CASE("cadence: a lowered layer is within one code of ExecuTorch's reference
     CHECK(result.refused.empty());
     CHECK(result.model.nodes.size() == 1);
 
-    const shape found = detail::to_vector<std::int64_t>(session(result.model).run({x})[0]);
-    const shape wanted = detail::to_vector<std::int64_t>(expected);
-    REQUIRE(found.size() == wanted.size());
-    std::size_t unequal = 0;
-    for (std::size_t i = 0; i < found.size(); ++i) {
-      CHECK(std::abs(found[i] - wanted[i]) <= 1);
-      unequal += found[i] != wanted[i] ? 1 : 0;
-    }
-    MESSAGE(name, " ", unequal, " of ", found.size());
-    CHECK(unequal * 100 <= found.size());
+    CHECK(session(result.model).run({x})[0] == expected);
   }
 }
 

@@ -85,7 +85,7 @@ TEST_CASE("circle, on import: a fake-quantize is a quantize and a dequantize, of
             .starts_with("QuantizeLinear: its codes are not those of int8, uint8 or int16"));
   graph four_bits = faked(dtype::uint8, floats({}, {0.01F}));
   four_bits.values[four_bits.nodes[1].outputs[0]].quantized->codes = quint<4>::codes;
-  CHECK(refusals(circle_target(), four_bits).ends_with("has 4 bits"));
+  CHECK(refusals(circle_target(), four_bits).starts_with("Quantize: 'codes:codes' has 4 bits"));
 }
 
 TEST_CASE("cadence, on import: nothing works in place or aliases its input") {

@@ -178,8 +178,9 @@ TEST_CASE("what each target makes of random graphs can be written as ONNX") {
       const graph lowered = lower(model, target).model;
       const temporary_folder folder;
       write_onnx(lowered, folder / "m.onnx");
-      const std::vector<tensor> sample = samples_for(lowered).sample(0);
-      CHECK(agreement_db(lowered, read_onnx(folder / "m.onnx"), sample) > (holds_codes ? 20 : 100));
+      sample_list samples = samples_for(lowered);
+      CHECK(pooled_db(lowered, read_onnx(folder / "m.onnx"), samples, lowered.outputs.size() - 1) >
+            (holds_codes ? 20 : 100));
     }
   }
 }

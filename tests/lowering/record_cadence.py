@@ -32,6 +32,8 @@ CASES = {
 def result(op: str, x: Any, w: Any, bias: Any, maps: Any) -> Any:
     (x_scale, x_zero), (w_scale, w_zero), (y_scale, y_zero) = ((scale, int(zero)) for scale, zero in maps.tolist())
     mantissa, shift = (int(part) for part in quantize_tensor_multiplier(torch.tensor([x_scale * w_scale / y_scale])))
+    # The C++ kernels negate the mantissa and divide it by INT32_MIN. The reference negates it and divides by 2^31.
+    mantissa = -mantissa
     if op == "Linear":
         return kernels.quantized_linear.per_tensor(x, w, bias, x_zero, w_zero, mantissa, shift, y_zero, None)
     if op == "MatMul":

@@ -133,6 +133,33 @@ TEST_CASE("every recorded .tflite file is written as ONNX, and those with a stat
   CHECK(with_state >= 6);
 }
 
+TEST_CASE("a layer's plain bias counts in the steps of its sums, and a Reshape may label integers as codes") {
+  test::network net;
+  const auto with_scale = [&](value_id id, float scale) {
+    net.model.values[id].type = dtype::int8;
+    net.model.values[id].quantized = quantization{{{scale}}, qint<8>::codes};
+    return id;
+  };
+  const value_id x = with_scale(net.add("Reshape", {net.input({2}, dtype::int8), net.integers({1, 2})}), 0.5F);
+  const value_id weights = with_scale(net.constant(tensor({1, 2}, std::vector<std::int8_t>{4, 8})), 0.25F);
+  const value_id bias = net.constant(tensor({1}, std::vector<std::int32_t>{16}));
+  const value_id y = net.add("Dequantize", {with_scale(net.add("Linear", {x, weights, bias}), 1)});
+  // (2 * 4 + 3 * 8 + 16) / 8
+  CHECK(session(through_onnx(net.ending_in({y}))).run({tensor({2}, std::vector<std::int8_t>{2, 3})})[0] ==
+        floats({1, 1}, {6}));
+}
+
+TEST_CASE("a Pad of some axes lists them all, in the layout that it is written in") {
+  test::network net;
+  const value_id x = net.add("Transpose", {net.input({1, 1, 2})}, {{"perm", shape{2, 0, 1}}});
+  const value_id y = net.add("Pad", {x, net.integers({1, 0, 0, 1}), no_value, net.integers({0, -1})});
+  const graph written = through_onnx(net.ending_in({y}));
+  const auto pad = std::ranges::find(written.nodes, "Pad", &node::op);
+  REQUIRE(pad != written.nodes.end());
+  CHECK_FALSE(pad->has_input(3));
+  CHECK(session(written).run({floats({1, 1, 2}, {5, 7})})[0] == floats({3, 1, 2}, {0, 0, 5, 0, 7, 0}));
+}
+
 TEST_CASE("a dilated convolution that keeps its size states its padding") {
   test::network net;
   const value_id y = net.add("Conv", {net.input({1, 8, 9, 2}), net.weights({3, 2, 3, 2})},

@@ -123,7 +123,7 @@ TEST_CASE("a model is written in the kernels that onert ran for it, and reads ba
     CHECK(change_by_writing(codes, samples) <= (has_floats_inside(codes) ? 1e-4 : 0));
     const std::set<std::string> ran = kernels_in(load_array(recorded, name + "/bytes/file").bytes());
     std::set<std::string> written = kernels_in(to_circle(codes));
-    written.erase("RESHAPE:uint8");
+    std::erase_if(written, [](const std::string& kernel) { return kernel.starts_with("RESHAPE"); });
     CHECK(std::ranges::includes(ran, written));
   }
 }

@@ -32,7 +32,10 @@ VOLUME = "2, 3, 4, 5, 3"
 OWN_CASES = {
     "transposed_rectified": (IMAGE, "c = ConvTranspose <strides = [2, 3]> (x, w_3_4_3_2, w_4) y = Relu (c)"),
     "transposed_same": (IMAGE, 'y = ConvTranspose <strides = [2, 2], auto_pad = "SAME_UPPER"> (x, w_3_2_4_3)'),
-    "slice_of_volume": (VOLUME, ints("a", 1, 1, 2) + ints("b", 2, 3, 5) + ints("d", 0, 2, 3) + "y = Slice (x, a, b, d)"),
+    "slice_of_volume": (
+        VOLUME,
+        ints("a", 1, 1, 2) + ints("b", 2, 3, 5) + ints("d", 0, 2, 3) + "y = Slice (x, a, b, d)",
+    ),
     "pad_of_volume": (VOLUME, ints("p", 0, 1, 0, 2, 0, 1, 0, 0, 0, 1) + "y = Pad (x, p)"),
     "table_between_layers": (IMAGE, CONV + "g = Gelu (c) y = Conv (g, w_2_4_1_1)"),
     "constant_first_factor": (ROWS, "y = MatMul (w_4_5, x)"),

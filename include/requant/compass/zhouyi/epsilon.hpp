@@ -9,6 +9,7 @@
 
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/ops/builtin.hpp>
+#include <requant/ops/qdq/codes.hpp>
 #include <requant/targets/common/editing.hpp>
 
 namespace requant::detail::zhouyi {

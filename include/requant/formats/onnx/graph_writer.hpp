@@ -194,6 +194,8 @@ class graph_writer {
     std::vector<float> scales;
     std::vector<std::int32_t> zero_points;
     for (const affine& map : quantized.maps) {
+      require(size_of(type.held_as) > 2 || codes_in(type.held_as).contains(map.zero_point), "the zero point of '",
+              held.name, "' is not one of its codes");
       scales.push_back(map.scale);
       zero_points.push_back(map.zero_point);
     }

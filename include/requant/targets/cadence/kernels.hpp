@@ -17,32 +17,37 @@ namespace requant::detail::cadence {
 
 /// The operators that have a kernel for floats, or that PyTorch's export spells out in such operators.
 REQUANT_LAZY std::vector<std::string> operators_with_kernels() {
-  using namespace ops;
   return operator_names<
       // Functions of one number.
-      ops::abs, ops::acos, ops::acosh, ops::asin, ops::asinh, ops::atan, ops::atanh, ops::ceil, celu, clip, ops::cos,
-      ops::cosh, elu, ops::erf, ops::exp, ops::expm1, ops::floor, gelu, hard_sigmoid, hard_swish, is_inf, is_nan,
-      leaky_relu, ops::log, ops::log1p, mish, neg, reciprocal, relu, relu6, ops::round, selu, shrink, sigmoid, sign,
-      ops::sin, ops::sinh, softplus, softsign, ops::sqrt, swish, table, ops::tan, ops::tanh, thresholded_relu,
+      ops::abs, ops::acos, ops::acosh, ops::asin, ops::asinh, ops::atan, ops::atanh, ops::ceil, ops::celu, ops::clip,
+      ops::cos, ops::cosh, ops::elu, ops::erf, ops::exp, ops::expm1, ops::floor, ops::gelu, ops::hard_sigmoid,
+      ops::hard_swish, ops::is_inf, ops::is_nan, ops::leaky_relu, ops::log, ops::log1p, ops::mish, ops::neg,
+      ops::reciprocal, ops::relu, ops::relu6, ops::round, ops::selu, ops::shrink, ops::sigmoid, ops::sign, ops::sin,
+      ops::sinh, ops::softplus, ops::softsign, ops::sqrt, ops::swish, ops::table, ops::tan, ops::tanh,
+      ops::thresholded_relu,
       // Arithmetic and logic.
-      add, bit_shift, bitwise_and, bitwise_not, bitwise_or, bitwise_xor, ops::div, equal, greater, greater_or_equal,
-      ops::hypot, less, less_or_equal, logical_and, logical_not, logical_or, logical_xor, max, min, mod, mul, ops::pow,
-      prelu, sub, where,
+      ops::add, ops::bit_shift, ops::bitwise_and, ops::bitwise_not, ops::bitwise_or, ops::bitwise_xor, ops::div,
+      ops::equal, ops::greater, ops::greater_or_equal, ops::hypot, ops::less, ops::less_or_equal, ops::logical_and,
+      ops::logical_not, ops::logical_or, ops::logical_xor, ops::max, ops::min, ops::mod, ops::mul, ops::pow, ops::prelu,
+      ops::sub, ops::where,
       // Along axes.
-      arg_max, arg_min, cum_sum, group_normalization, hardmax, layer_normalization, log_softmax, reduce_l1, reduce_l2,
-      reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum, reduce_sum_square, rms_normalization, softmax,
-      top_k, vector_norm,
+      ops::arg_max, ops::arg_min, ops::cum_sum, ops::group_normalization, ops::hardmax, ops::layer_normalization,
+      ops::log_softmax, ops::reduce_l1, ops::reduce_l2, ops::reduce_max, ops::reduce_mean, ops::reduce_min,
+      ops::reduce_prod, ops::reduce_sum, ops::reduce_sum_square, ops::rms_normalization, ops::softmax, ops::top_k,
+      ops::vector_norm,
       // Layers.
-      add_mm, average_pool, buffer_temp_conv, conv, conv_transpose, flipped_conv_transpose, fully_connected,
-      global_average_pool, global_max_pool, grid_sample, gru, linear, lstm, matmul, max_pool, resize, rnn,
+      ops::add_mm, ops::average_pool, ops::buffer_temp_conv, ops::conv, ops::conv_transpose,
+      ops::flipped_conv_transpose, ops::fully_connected, ops::global_average_pool, ops::global_max_pool,
+      ops::grid_sample, ops::gru, ops::linear, ops::lstm, ops::matmul, ops::max_pool, ops::resize, ops::rnn,
       // Movement.
-      center_crop_pad, compress, concat, constant_of_shape, depth_to_space, expand, eye_like, fifo, flatten, gather,
-      gather_elements, gather_nd, identity, im2row, move_axis, non_zero, one_hot, pad, range, reshape, scatter_elements,
-      scatter_nd, shape_of, size, slice, space_to_depth, split, squeeze, swap_axes, tile, transpose, transposed_im2row,
-      trilu, unsqueeze,
+      ops::center_crop_pad, ops::compress, ops::concat, ops::constant_of_shape, ops::depth_to_space, ops::expand,
+      ops::eye_like, ops::fifo, ops::flatten, ops::gather, ops::gather_elements, ops::gather_nd, ops::identity,
+      ops::im2row, ops::move_axis, ops::non_zero, ops::one_hot, ops::pad, ops::range, ops::reshape,
+      ops::scatter_elements, ops::scatter_nd, ops::shape_of, ops::size, ops::slice, ops::space_to_depth, ops::split,
+      ops::squeeze, ops::swap_axes, ops::tile, ops::transpose, ops::transposed_im2row, ops::trilu, ops::unsqueeze,
       // Conversions and control flow.
-      branch, cast, cast_like, dequantize, dequantize_linear, loop, quantize, quantize_linear, ops::requantize,
-      with_state>();
+      ops::branch, ops::cast, ops::cast_like, ops::dequantize, ops::dequantize_linear, ops::loop, ops::quantize,
+      ops::quantize_linear, ops::requantize, ops::with_state>();
 }
 
 /// Whether a layer's bias fits 32 bits, and with `sums_too` all that is added to it.

@@ -81,8 +81,9 @@ REQUANT_LAZY std::vector<pass> passes_after(const lowering_target& litert) {
 REQUANT_LAZY std::string object_to_widths(const node& subject, const graph& model) {
   for (const value_id id : subject.outputs) {
     if (id == no_value || !model.values[id].quantized) continue;
-    const int bits = quantization_of(model.values[id]).codes.bits();
-    if (bits % 8 != 0) return text("'", model.values[id].name, "' has ", bits, " bits");
+    const code_range codes = quantization_of(model.values[id]).codes;
+    const int bits = code_range{0, codes.max - codes.min}.bits();
+    if (bits < 8) return text("'", model.values[id].name, "' has ", bits, " bits");
   }
   return "";
 }

@@ -67,6 +67,15 @@ REQUANT_LAZY bool is_wide_bias(const value& bias) {
   return bias.type == dtype::int64 || (bias.type == dtype::int32 && has_zero_points(*bias.quantized));
 }
 
+/// Whether a node turns codes that had to stay int8 into floats that are then only moved. There ONNX Runtime would put
+/// a QuantizeLinear of its own behind the move.
+REQUANT_LAZY bool hands_on_signed_bytes(const node& subject, const rewriter& edit, const registry& operators) {
+  if (!subject.has_input(0) || edit.producer(subject.inputs[0]) == nullptr) return false;
+  const value& x = edit[subject.inputs[0]];
+  const bool moves = operators.at(subject).rule == quantize_rule::pass_through && !passes_codes_on(subject);
+  return x.quantized && x.type == dtype::int8 && (moves || subject.is<ops::dequantize>());
+}
+
 /// ONNX Runtime sums products of uint8 exactly, whatever the CPU. It would turn int8 activations into uint8 itself, but
 /// fails to where it has moved a QuantizeLinear.
 REQUANT_LAZY void restate_for_onnxruntime(graph& model, const registry& operators) {
@@ -76,6 +85,10 @@ REQUANT_LAZY void restate_for_onnxruntime(graph& model, const registry& operator
   }
   rewriter edit(model);
   for (node& layer : edit.present_nodes()) {
+    if (hands_on_signed_bytes(layer, edit, operators)) {
+      const value_id x = layer.inputs[0];
+      edit.set_input(layer, 0, edit.add_node(ops::requantize::name, {x}, {}, as_unsigned_bytes(edit[x])));
+    }
     if (!multiplies_codes(layer, operators)) continue;
     if (const value& factor = edit[layer.inputs[1]]; may_saturate(factor) && !factor.constant) {
       edit.set_input(layer, 1, edit.add_node(ops::requantize::name, {layer.inputs[1]}, {}, as_unsigned_bytes(factor)));

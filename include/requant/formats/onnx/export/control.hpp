@@ -48,14 +48,17 @@ REQUANT_LAZY message<graph_field> encode_body(node_export& out, const graph& bod
   return contents;
 }
 
-/// Codes pass into and out of bodies as they are.
-REQUANT_LAZY void export_control_flow(node_export& out, std::size_t passed,
-                                      const std::map<std::string_view, message<graph_field>>& bodies) {
+/// Codes pass into and out of bodies as they are. Returns the names of the results.
+REQUANT_LAZY std::vector<std::string> add_control_flow(node_export& out, std::size_t passed,
+                                                       const std::map<std::string_view, message<graph_field>>& bodies) {
   std::vector<std::string> inputs;
   for (std::size_t index = 0; index < passed; ++index) {
     inputs.push_back(out.source.has_input(index) ? out.writer.stored(out.input_id(index)) : "");
   }
-  const std::vector<std::string> results = out.add_main(out.source.op, inputs, bodies);
+  return out.add_main(out.source.op, inputs, bodies);
+}
+
+REQUANT_LAZY void finish_stored(const node_export& out, const std::vector<std::string>& results) {
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (out.source.has_output(index)) out.writer.set_stored(out.source.outputs[index], {results[index]});
   }
@@ -63,27 +66,28 @@ REQUANT_LAZY void export_control_flow(node_export& out, std::size_t passed,
 
 REQUANT_LAZY void export_if(node_export& out) {
   require(out.source.bodies.size() == 2, "expected two branches");
-  export_control_flow(out, 1,
-                      {{"then_branch", encode_body(out, out.source.bodies[0], 0)},
-                       {"else_branch", encode_body(out, out.source.bodies[1], 0)}});
+  finish_stored(out, add_control_flow(out, 1,
+                                      {{"then_branch", encode_body(out, out.source.bodies[0], 0)},
+                                       {"else_branch", encode_body(out, out.source.bodies[1], 0)}}));
 }
 
+/// ONNX's Loop stacks along axis 0, so a Transpose follows for any other.
 REQUANT_LAZY void export_loop(node_export& out) {
   const auto op = out.as<ops::loop>();
   out.drop({"states", "scan_output_axes"});
   require(out.source.bodies.size() == 1 && op.states >= 0, "expected one body");
   const auto passed = static_cast<std::size_t>(2 + op.states);
-  export_control_flow(out, passed, {{"body", encode_body(out, out.source.bodies[0], passed)}});
-  // ONNX's Loop stacks along axis 0.
+  std::vector<std::string> results =
+      add_control_flow(out, passed, {{"body", encode_body(out, out.source.bodies[0], passed)}});
   for (std::size_t stack = 0; stack < op.scan_output_axes.size(); ++stack) {
     const std::size_t index = static_cast<std::size_t>(op.states) + stack;
     if (op.scan_output_axes[stack] == 0 || !out.source.has_output(index)) continue;
-    const value_id id = out.output_id(index);
-    const std::optional<std::size_t> rank = out.writer.rank_of(id);
+    const std::optional<std::size_t> rank = out.writer.rank_of(out.output_id(index));
     require(rank.has_value(), "the rank of '", out.output(index).name, "' is not known");
-    const attribute_map moving{{"perm", order_moving(0, op.scan_output_axes[stack], *rank)}};
-    out.writer.set_stored(id, {out.add("Transpose", {out.writer.stored(id)}, moving)});
+    results[index] =
+        out.add("Transpose", {results[index]}, {{"perm", order_moving(0, op.scan_output_axes[stack], *rank)}});
   }
+  finish_stored(out, results);
 }
 
 REQUANT_LAZY rule_table<node_writer> control_writers() {

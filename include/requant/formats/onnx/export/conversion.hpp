@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <requant/formats/onnx/node_export.hpp>
+#include <requant/ops/operand_checks.hpp>
 
 namespace requant::detail::onnx {
 

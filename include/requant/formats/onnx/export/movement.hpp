@@ -69,6 +69,28 @@ REQUANT_LAZY void export_with_extents(node_export& out) {
   out.finish(out.add_main(out.source.op, inputs));
 }
 
+/// Fixed pads are listed for every axis, since ONNX Runtime moves a Transpose across a Pad as if they were.
+REQUANT_LAZY void export_pad(node_export& out) {
+  const bool has_fixed_axes = out.source.has_input(3) && out.input(1).constant && out.input(3).constant;
+  if (!has_fixed_axes || !out.writer.rank_of(out.input_id(0))) {
+    export_with_extents(out);
+    return;
+  }
+  const std::size_t rank = out.rank(0);
+  const shape pads = out.integers(1);
+  const shape axes = out.integers(3);
+  require(pads.size() == 2 * axes.size(), "there must be two pads for each axis");
+  out.order = out.writer.order_of(out.input_id(0));
+  const shape stored_axes = out.order.empty() ? first_axes(rank) : out.order;
+  shape all(2 * rank, 0);
+  for (std::size_t index = 0; index < axes.size(); ++index) {
+    const auto axis = static_cast<std::size_t>(stored_axes[resolve_axis(axes[index], rank)]);
+    all[axis] = pads[index];
+    all[rank + axis] = pads[axes.size() + index];
+  }
+  out.finish(out.add_main("Pad", {out.real(0, out.order), out.add_constant("pads", vector_tensor(all)), out.real(2)}));
+}
+
 /// Here an operand may be a list of one number; ONNX wants scalars.
 REQUANT_LAZY void export_range(node_export& out) {
   std::vector<std::string> inputs = out.operands();
@@ -94,12 +116,13 @@ REQUANT_LAZY void export_batch_gather(node_export& out) {
 REQUANT_LAZY rule_table<node_writer> movement_writers() {
   static constexpr format_rule<node_writer> rules[] = {
       {ops::batch_gather::name, export_batch_gather},
-      {each_of<ops::col2im, ops::constant_of_shape, ops::expand, ops::pad, ops::reshape, ops::reverse_sequence,
-               ops::slice, ops::squeeze, ops::tile, ops::trilu, ops::unsqueeze>,
+      {each_of<ops::col2im, ops::constant_of_shape, ops::expand, ops::reshape, ops::reverse_sequence, ops::slice,
+               ops::squeeze, ops::tile, ops::trilu, ops::unsqueeze>,
        export_with_extents},
       {ops::compress::name, export_compress},
       {each_of<ops::gather_elements, ops::gather_nd>, export_by_index},
       {ops::move_axis::name, export_move_axis},
+      {ops::pad::name, export_pad},
       {ops::range::name, export_range},
       {each_of<ops::scatter_elements, ops::scatter_nd>, export_scatter},
       {ops::space_to_depth::name, export_space_to_depth},

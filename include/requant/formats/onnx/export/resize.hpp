@@ -89,8 +89,12 @@ REQUANT_LAZY void export_resize(node_export& out) {
   if (attribute_or(out.attributes, "axes", shape{}) == first_axes(out.order.size())) out.drop({"axes"});
   if (op.nearest_mode == "simple") {
     const shared_tensor scales = out.source.has_input(2) ? out.input(2).constant : nullptr;
+    const shape x = out.input(0).extents.value_or(shape{});
+    const shape y = out.output().extents.value_or(shape{});
+    const auto keeps_up = [](std::int64_t from, std::int64_t to) { return to == dynamic_extent || to >= from; };
     const bool shrinks =
-        scales && std::ranges::any_of(to_vector<float>(*scales), [](float scale) { return scale < 1; });
+        (x.size() == y.size() && !std::ranges::equal(x, y, keeps_up)) ||
+        (scales && std::ranges::any_of(to_vector<float>(*scales), [](float scale) { return scale < 1; }));
     out.attributes["nearest_mode"] = shrinks ? "ceil" : "floor";
   }
   out.finish(out.add_main("Resize", inputs));

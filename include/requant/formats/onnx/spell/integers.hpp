@@ -52,6 +52,29 @@ REQUANT_LAZY bool spell_cast_to_codes(const node_spelling& out) {
   return true;
 }
 
+/// So may a node that only gives them another shape, and it may take the label off.
+REQUANT_LAZY bool spell_relabelling_view(const node_spelling& out) {
+  if (out.input(0).quantized.has_value() == out.output().quantized.has_value()) return false;
+  out.give(out.move(out.source.op, out.source.inputs, out.source.attributes));
+  return true;
+}
+
+/// A bias of plain integers counts in the steps of the layer's sums.
+REQUANT_LAZY bool spell_plain_bias(const node_spelling& out) {
+  if (!out.source.has_input(2) || !out.input(0).quantized || !out.input(1).quantized) return false;
+  const value& bias = out.input(2);
+  const quantization& weights = quantization_of(out.input(1));
+  if (!bias.constant || bias.quantized || is_floating(bias.type) || weights.block_size > 0) return false;
+  quantization sums{.codes = qint<48>::codes};
+  for (const affine& map : weights.maps) {
+    sums.maps.push_back({quantization_of(out.input(0)).per_tensor().scale * map.scale});
+  }
+  std::vector<value_id> operands = out.source.inputs;
+  operands[2] = out.part.add_constant(bias.name, converted(*bias.constant, dtype::int64), sums);
+  out.become(out.source.op, operands, out.source.attributes);
+  return true;
+}
+
 /// A layer that keeps its sums multiplies codes less their zero points. Floats hold those sums exactly up to 2^24.
 REQUANT_LAZY bool spell_kept_sums(const node_spelling& out) {
   if (!out.as<stated_stage>().keep_sums) return false;
@@ -79,7 +102,9 @@ REQUANT_LAZY rule_table<node_speller> integer_spellers() {
   static constexpr format_rule<node_speller> rules[] = {
       {ops::bit_length::name, spell_bit_length},
       {ops::cast::name, spell_cast_to_codes},
-      {each_of<ops::conv, ops::conv_transpose, ops::fully_connected, ops::linear>, spell_kept_sums},
+      {each_of<ops::conv, ops::conv_transpose, ops::fully_connected, ops::linear>,
+       [](const node_spelling& out) { return spell_kept_sums(out) || spell_plain_bias(out); }},
+      {each_of<ops::flatten, ops::reshape, ops::squeeze, ops::unsqueeze>, spell_relabelling_view},
       {ops::rounding_shift::name, spell_rounding_shift},
   };
   return rules;

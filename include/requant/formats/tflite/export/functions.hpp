@@ -86,7 +86,7 @@ REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arit
 /// The entries of a Table, with `codes` as indices from the lowest up.
 REQUANT_LAZY tensor_id look_up(const node_export& table, tensor_id codes) {
   const auto& make = table.make;
-  const auto lowest = static_cast<double>(codes_of_type(make[codes]).min);
+  const auto lowest = static_cast<double>(quantization_of(make[codes]).codes.min);
   tensor_id indices = make.cast(codes, dtype::int32);
   if (lowest != 0) indices = make.with_number(builtin::add, indices, -lowest);
   return make.gather(make.constant(*table.as<ops::table>().entries, table.output().quantized), indices, 0);

@@ -106,9 +106,12 @@ REQUANT_LAZY void write_table_for(const node_export& table, circle_runtime runti
   const auto& make = table.make;
   file_graph& part = table.file.main;
   const std::size_t first = part.operators.size();
-  write_table(table);
-  if (part.operators.size() == first + 1 && missing_kernel(part, part.operators.back(), runtime).empty()) return;
-  part.operators.resize(first);
+  require(table.as<ops::table>().entries && !table.as<ops::table>().form, "it has no entry for each code");
+  if (quantization_of(table.input(0)).codes == qint<8>::codes) {
+    write_table(table);
+    if (part.operators.size() == first + 1 && missing_kernel(part, part.operators.back(), runtime).empty()) return;
+    part.operators.resize(first);
+  }
   tensor_id codes = table.in(0);
   if (make[codes].type == dtype::int8)
     codes = make.emit(builtin::quantize, {codes}, as_unsigned_bytes(make.like(codes)));

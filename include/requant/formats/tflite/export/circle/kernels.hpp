@@ -139,7 +139,7 @@ REQUANT_LAZY std::string unmet_limit(const file_graph& part, const file_operator
   const file_tensor& x = main_operand(part, step);
   const file_tensor& y = part[step.outputs[0]];
   const bool is_onert = runtime == circle_runtime::onert;
-  const std::string above_four_axes = y.dims().size() > 4 ? "with more than four axes" : "";
+  const char* const above_four_axes = y.dims().size() > 4 ? "with more than four axes" : "";
   switch (step.code) {
     case builtin::batch_matmul: return is_onert && x.constant ? "with a constant first factor" : above_four_axes;
     case builtin::conv_2d: return part[step.inputs[1]].dims().back() == x.dims().back() ? "" : "with groups";
