@@ -179,8 +179,13 @@ TEST_CASE("what each target makes of random graphs can be written as ONNX") {
       const temporary_folder folder;
       write_onnx(lowered, folder / "m.onnx");
       sample_list samples = samples_for(lowered);
-      CHECK(pooled_db(lowered, read_onnx(folder / "m.onnx"), samples, lowered.outputs.size() - 1) >
-            (holds_codes ? 20 : 100));
+      const graph written = read_onnx(folder / "m.onnx");
+      const auto db_against = [&](const graph& other) {
+        return pooled_db(other, written, samples, written.outputs.size() - 1);
+      };
+      // Half the means of two codes are ties. The file rounds them as the target does only where it spells that out.
+      model.arithmetic = arithmetic_kind::onnx;
+      CHECK(std::max(db_against(lowered), db_against(model)) > (holds_codes ? 20 : 100));
     }
   }
 }

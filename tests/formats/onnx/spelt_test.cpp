@@ -149,6 +149,16 @@ TEST_CASE("a layer's plain bias counts in the steps of its sums, and a Reshape m
         floats({1, 1}, {6}));
 }
 
+TEST_CASE("codes that a Pad leaves as plain integers are padded with their zero point") {
+  test::network net;
+  const value_id x = net.add("Reshape", {net.input({2}, dtype::int8), net.integers({2})});
+  net.model.values[x].type = dtype::int8;
+  net.model.values[x].quantized = quantization{{{0.5F, 3}}, qint<8>::codes};
+  const graph model = net.ending_in({net.add("Pad", {x, net.integers({1, 0})})});
+  CHECK(session(through_onnx(model)).run({tensor({2}, std::vector<std::int8_t>{7, -9})})[0] ==
+        tensor({3}, std::vector<std::int8_t>{3, 7, -9}));
+}
+
 TEST_CASE("a Pad of some axes lists them all, in the layout that it is written in") {
   test::network net;
   const value_id x = net.add("Transpose", {net.input({1, 1, 2})}, {{"perm", shape{2, 0, 1}}});

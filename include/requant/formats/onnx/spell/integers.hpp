@@ -52,8 +52,8 @@ REQUANT_LAZY bool spell_cast_to_codes(const node_spelling& out) {
   return true;
 }
 
-/// So may a node that only gives them another shape, and it may take the label off.
-REQUANT_LAZY bool spell_relabelling_view(const node_spelling& out) {
+/// So may a node that only reshapes or pads them, and it may take the label off.
+REQUANT_LAZY bool spell_relabelling_move(const node_spelling& out) {
   if (out.input(0).quantized.has_value() == out.output().quantized.has_value()) return false;
   out.give(out.move(out.source.op, out.source.inputs, out.source.attributes));
   return true;
@@ -104,7 +104,7 @@ REQUANT_LAZY rule_table<node_speller> integer_spellers() {
       {ops::cast::name, spell_cast_to_codes},
       {each_of<ops::conv, ops::conv_transpose, ops::fully_connected, ops::linear>,
        [](const node_spelling& out) { return spell_kept_sums(out) || spell_plain_bias(out); }},
-      {each_of<ops::flatten, ops::reshape, ops::squeeze, ops::unsqueeze>, spell_relabelling_view},
+      {each_of<ops::flatten, ops::pad, ops::reshape, ops::squeeze, ops::unsqueeze>, spell_relabelling_move},
       {ops::rounding_shift::name, spell_rounding_shift},
   };
   return rules;
