@@ -96,7 +96,8 @@ void add_machine(CLI::App& command, machine_arguments& machine) {
 }
 
 void add_model(CLI::App& command, model_arguments& model) {
-  command.add_option("MODEL", model.path, "A float or quantized model: .onnx, .tflite, .rq, or .txt (Compass IR)")
+  command
+      .add_option("MODEL", model.path, "A float or quantized model: .onnx, .tflite, .circle, .rq, or .txt (Compass IR)")
       ->required()
       ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,
@@ -216,7 +217,7 @@ void add_reports(CLI::App& command, arguments& given) {
 void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
   add_output(command, given,
-             "The quantized model: .rq, .onnx for standard QDQ, .tflite, .tosa, or .txt for Compass IR");
+             "The quantized model: .rq, .onnx for standard QDQ, .tflite, .circle, .tosa, or .txt for Compass IR");
   command
       .add_option("--scheme", given.quantize.scheme,
                   "Bits of weights and activations, with no search: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"
@@ -324,7 +325,8 @@ void inspect_options(CLI::App& command, arguments& given) {
 
 void export_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  add_output(command, given, "The model in the format of this extension: .rq, .onnx, .tflite, .tosa, .txt, .hpp or .h");
+  add_output(command, given,
+             "The model in the format of this extension: .rq, .onnx, .tflite, .circle, .tosa, .txt, .hpp or .h");
   add_data(command, "--input", given.data, "Fix the inputs' shapes to those of the first of these samples");
   command.add_option("--cpu", given.cpu, "What generated code is for (default portable)")
       ->check(
