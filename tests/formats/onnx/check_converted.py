@@ -71,7 +71,8 @@ def sqnr_db(found: NDArray[Any], expected: NDArray[Any]) -> float:
 def is_within_a_code(found: NDArray[Any], expected: NDArray[Any]) -> bool:
     """ONNX rounds ties in its own way, which is much of a result that has few codes."""
     levels = np.unique(expected)
-    return len(levels) > 2 and bool(np.abs(found - expected).max() <= 1.001 * np.diff(levels).min())
+    holds_codes = len(levels) > 1 and levels.tolist() != [0, 1]  # neither a constant nor booleans
+    return holds_codes and bool(np.abs(found - expected).max() <= 1.001 * np.diff(levels).min())
 
 
 def recorded_files(folder: Path) -> list[Path]:
