@@ -26,6 +26,7 @@ CASES: dict[str, tuple[str, str]] = {
         + ints("a", 2)
         + "r = ReduceMax (g, a) y = Where (r, x, w_6)",
     ),
+    "selection_by_product": (ROWS, "g = Greater (x, w_6) c = Cast <to = 1> (g) y = Mul (c, x)"),
     "arg_min": (ROWS, "y = ArgMin <axis = 2> (x)"),
     "pad_wrap": (ROWS, ints("p", 0, 7, 2, 0, 2, 0) + 'y = Pad <mode = "wrap"> (x, p)'),
     "lookup": (ROWS, "i = ArgMax <axis = 2, keepdims = 0> (x) e = Gather (w_6_4, i) y = MatMul (e, w_4_3)"),

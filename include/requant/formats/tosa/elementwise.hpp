@@ -15,8 +15,10 @@ namespace requant::detail::tosa {
 
 // ---- Conversions ----
 
-/// The file has no scales, so giving codes another one takes no operator.
-REQUANT_LAZY void write_identity(const node_export& identity) { identity.give(identity.in(0)); }
+/// The file has no scales, so giving codes another one takes no operator. Booleans become bytes.
+REQUANT_LAZY void write_identity(const node_export& identity) {
+  identity.give(identity.make.cast(identity.in(0), type_of(identity.output())));
+}
 
 REQUANT_LAZY void write_requantize(const node_export& conversion) {
   const value& given = conversion.input(0);
