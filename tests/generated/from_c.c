@@ -20,7 +20,7 @@ static bool read_record(FILE* file, void* input, size_t input_bytes, void* outpu
 }
 
 static void check_fashion(void) {
-  static float image[FASHION_MODEL_INPUT_0_SIZE];
+  static fashion_model_input_0_t image[FASHION_MODEL_INPUT_0_SIZE];
   float recorded[FASHION_MODEL_OUTPUT_0_SIZE];
   FILE* file = fopen("fashion.bin", "rb");
   int runs = 0;

@@ -45,6 +45,10 @@ inline drawn_network indexing() {
   net.show_all("MaxPool", {x}, {{"kernel_shape", shape{2}}, {"flatten", "HWC"}}, {codes, {}});
   show("Unpool", {x, net.draw(dtype::int32, {2, 5, 3}, 0, 8, 9)}, {{"sizes", shape{9}}, {"flatten", "HW"}});
 
+  // These give plain integers, and still pad with the zero point of their input.
+  net.show("Pad", {x, net.integers({0, 1, 0, 0, 0, 2})});
+  net.show("Trilu", {x});
+
   const value_id labels = net.draw(dtype::int16, {2, 5}, 0, 2);
   const value_id lengths = net.draw(dtype::int32, {2}, -1, 6);
   net.show("CtcGreedyDecoder", {x, lengths}, {{"length", 5}});

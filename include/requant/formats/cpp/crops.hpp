@@ -37,7 +37,7 @@ REQUANT_LAZY void write_pyramid_roi_align(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::pyramid_roi_align>>();
   std::vector<std::string> levels;
   std::vector<std::string> maps;
-  for (std::size_t index = 1; index <= op.levels; ++index) {
+  for (std::size_t index = 1; index <= ops::definition<ops::pyramid_roi_align>::levels; ++index) {
     const operand& map = layer.context.input(index);
     const std::string read = define_reader(layer, text("read_", index), 0, literal(op.scale_of(index)));
     levels.push_back(stage_members::of(

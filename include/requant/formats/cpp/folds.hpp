@@ -81,12 +81,13 @@ REQUANT_LAZY void write_best_positions(layer_writer& layer) {
 }
 
 REQUANT_LAZY void write_hardmax(layer_writer& layer) {
-  const auto op = layer.as<ops::definition<ops::hardmax>>();
+  const auto op = layer.as<ops::hardmax>();
+  const std::int32_t one = ops::definition<ops::hardmax>::steps_in_one(layer.context);
   const operand& y = layer.context.output(0);
   const std::string x = layer.input_span(0);
   layer.statement("rq::kernels::hardmax", element_types(layer), "(", lines_literal(split_operand(y, op.axis)), ", ", x,
-                  ",\n      ", stored_as(y, "0"), ",\n      ", stored_as(y, literal(op.steps_in_one(layer.context))),
-                  ", ", layer.output_span(), ");");
+                  ",\n      ", stored_as(y, "0"), ",\n      ", stored_as(y, literal(one)), ", ", layer.output_span(),
+                  ");");
 }
 
 REQUANT_LAZY void write_top_k(layer_writer& layer) {

@@ -47,8 +47,9 @@ REQUANT_LAZY std::string moved_bytes(layer_writer& layer, std::size_t index = 0)
   return text(size_of(layer.context.input(index).type), ", ", x, ", ", writable_bytes_of(layer.output_span()));
 }
 
+/// With the element of input 0 that stands for 0. The output need not have its zero point.
 REQUANT_LAZY void clear_output(layer_writer& layer) {
-  write_fill(layer, layer.output_span(), zero_of(layer.context.output(0)));
+  write_fill(layer, layer.output_span(), zero_of(layer.context.input(0)));
 }
 
 /// Output 0 starts as input 0.
@@ -104,9 +105,10 @@ REQUANT_LAZY void write_tensor_scatter(layer_writer& layer) {
 
 REQUANT_LAZY void write_batch_gather(layer_writer& layer) {
   const auto op = layer.as<ops::definition<ops::batch_gather>>();
-  const operand& y = layer.context.output(0);
+  const operand& x = layer.context.input(0);
   const std::string indices = converted_input(layer, 1);
-  write_fill(layer, layer.output_span(), zero_of(op.pads_with_code_zero(layer.context) ? operand{y.type} : y));
+  write_fill(layer, layer.output_span(),
+             zero_of(ops::definition<ops::batch_gather>::pads_with_code_zero(layer.context) ? operand{x.type} : x));
   layer.fail_if(text("rq::kernels::batch_gather(", op.samples(layer.context), ", ",
                      lines_literal(op.sample_shape(layer.context)), ", ", indices, ", ", moved_bytes(layer), ")"));
 }

@@ -142,7 +142,7 @@ struct movement_trace {
   }
 };
 
-/// `padding` is a braced element for the places that no input fills, if that is not the one that stands for 0.
+/// `padding` is a braced element for the places that no input fills, if that is not input 0's for 0.
 REQUANT_LAZY void write_padded_movement(layer_writer& layer, const std::string& padding) {
   const movement_trace trace(layer);
   for (std::size_t index = 0; index < trace.outputs.size(); ++index) {
@@ -151,7 +151,7 @@ REQUANT_LAZY void write_padded_movement(layer_writer& layer, const std::string& 
     const operand& result = layer.context.output(index);
     const std::string y = layer.output_span(index);
     if (std::ranges::count(trace.outputs[index].values<std::int64_t>(), 0) > 0) {
-      write_fill(layer, y, padding.empty() ? zero_of(result) : type_name(result.type) + padding);
+      write_fill(layer, y, padding.empty() ? zero_of(layer.context.input(0)) : type_name(result.type) + padding);
     }
     for (const auto& [input, first, end] : trace.data) {
       const std::vector<copy_box> boxes = boxes_covering(moves_of(trace.outputs[index], first, end));

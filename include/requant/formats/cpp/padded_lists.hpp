@@ -8,26 +8,28 @@
 
 namespace requant::detail::cpp {
 
-/// The last three arguments of a kernel, as `moved_bytes` gives them, with output 0 cleared or left out.
-REQUANT_LAZY std::string moved_bytes_if_wanted(layer_writer& layer) {
+/// What `moved_bytes` gives, where output 0 may be left out. If it is there, it is filled with the zero of
+/// `padded_like`.
+REQUANT_LAZY std::string moved_bytes_if_wanted(layer_writer& layer, const operand& padded_like) {
   if (!layer.source.has_output(0)) {
     return text(size_of(layer.context.input(0).type), ", ", bytes_of(layer.input_span(0)), ", {}");
   }
-  clear_output(layer);
+  write_fill(layer, layer.output_span(), zero_of(padded_like));
   return moved_bytes(layer);
 }
 
 REQUANT_LAZY void write_compact(layer_writer& layer) {
   const line_shape around = split_operand(layer.context.input(0), layer.as<ops::compact>().axis);
   const std::string selector = converted_input(layer, 1, dtype::boolean);
-  const std::string moved = moved_bytes_if_wanted(layer);
+  const std::string moved =
+      moved_bytes_if_wanted(layer, layer.source.has_output(0) ? layer.context.output(0) : operand{});
   const std::string count = layer.source.has_output(1) ? layer.output_span(1) + "[0] = " : "";
   layer.statement(count, "rq::kernels::compact(", lines_literal(around), ", ", selector, ", ", moved, ");");
 }
 
 REQUANT_LAZY void write_collapse_repeated(layer_writer& layer) {
   const std::string lengths = converted_input(layer, 1);
-  const std::string moved = moved_bytes_if_wanted(layer);
+  const std::string moved = moved_bytes_if_wanted(layer, layer.context.input(0));
   layer.statement("rq::kernels::collapse_repeated(", layer.context.input(0).extents[1], ", ", lengths, ", ", moved,
                   ", ", layer.source.has_output(1) ? layer.output_span(1) : "{}", ");");
 }

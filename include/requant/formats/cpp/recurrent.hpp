@@ -126,18 +126,18 @@ REQUANT_LAZY void write_recurrent(layer_writer& layer, const recurrent_attribute
 }
 
 REQUANT_LAZY void write_rnn(layer_writer& layer) {
-  const auto op = layer.as<ops::definition<ops::rnn>>();
-  write_recurrent(layer, op, op.kind(), "plain_cell", "");
+  const auto op = layer.as<ops::rnn>();
+  write_recurrent(layer, op, ops::definition<ops::rnn>::kind(), "plain_cell", "");
 }
 
 REQUANT_LAZY void write_gru(layer_writer& layer) {
-  const auto op = layer.as<ops::definition<ops::gru>>();
-  write_recurrent(layer, op, op.kind(), "gated_cell", literal(op.linear_before_reset));
+  const auto op = layer.as<ops::gru>();
+  write_recurrent(layer, op, ops::definition<ops::gru>::kind(), "gated_cell", literal(op.linear_before_reset));
 }
 
 REQUANT_LAZY void write_lstm(layer_writer& layer) {
-  const auto op = layer.as<ops::definition<ops::lstm>>();
-  write_recurrent(layer, op, op.kind(), "memory_cell", literal(op.input_forget));
+  const auto op = layer.as<ops::lstm>();
+  write_recurrent(layer, op, ops::definition<ops::lstm>::kind(), "memory_cell", literal(op.input_forget));
 }
 
 }  // namespace requant::detail::cpp

@@ -11,9 +11,7 @@
 
 #include <requant/kernels/detection/lists.hpp>
 
-namespace requant {
-
-namespace detectors {
+namespace requant::detectors {
 
 /// FilterDetections
 template <class Real>
@@ -156,5 +154,4 @@ struct valid_rows {
   }
 };
 
-}  // namespace detectors
-}  // namespace requant
+}  // namespace requant::detectors

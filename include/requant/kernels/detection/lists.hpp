@@ -14,9 +14,7 @@
 
 #include <requant/kernels/detection/detect.hpp>
 
-namespace requant {
-
-namespace detail {
+namespace requant::detail {
 
 struct list_part {
   enum : std::size_t { boxes, scores, counts, groups, labels, all };
@@ -103,5 +101,4 @@ class list_writer {
   std::size_t groups_ = 0;
 };
 
-}  // namespace detail
-}  // namespace requant
+}  // namespace requant::detail
