@@ -39,6 +39,7 @@ struct machine_arguments {
 struct model_arguments {
   std::filesystem::path path;
   std::vector<assignment> constants;
+  std::string tflite_arithmetic = "litert";
 };
 
 /// How pictures become tensors. A size is one number or {height, width}.

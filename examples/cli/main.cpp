@@ -100,6 +100,11 @@ void add_model(CLI::App& command, model_arguments& model) {
       ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,
                   "Make an input a constant: a number, numbers with commas between, or a .npy file");
+  command
+      .add_option("--tflite-arithmetic", model.tflite_arithmetic,
+                  "Whose bits a quantized .tflite file gives: litert (the default), or micro for TFLite Micro")
+      ->check(CLI::IsMember({"litert", "micro"}))
+      ->option_text("NAME");
 }
 
 void add_images(CLI::App& command, image_arguments& images) {
@@ -225,9 +230,10 @@ void add_quantizing(CLI::App& command, arguments& given) {
                   "Whose rounding to reproduce: exact (the default), tflite, ...")
       ->type_name("NAME");
   command
-      .add_option("--target", given.quantize.target,
-                  "Quantize, lower and write for onnxruntime (the default for .onnx), openvino, tensorrt,\n"
-                  "litert (the default for .tflite), ethos-u, circle, cadence or zhouyi")
+      .add_option(
+          "--target", given.quantize.target,
+          "Quantize, lower and write for onnxruntime (the default for .onnx), openvino, tensorrt,\n"
+          "litert (the default for .tflite), ethos-u (or ethos-u55, ethos-u65, ethos-u85), circle, cadence or zhouyi")
       ->type_name("NAME");
   command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
       ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
@@ -335,7 +341,9 @@ void stream_options(CLI::App& command, arguments& given) {
 
 void lower_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  command.add_option("--target", given.lower.target, "litert, ethos-u, circle, cadence or zhouyi")
+  command
+      .add_option("--target", given.lower.target,
+                  "litert, ethos-u (or ethos-u55, ethos-u65, ethos-u85), circle, cadence or zhouyi")
       ->required()
       ->type_name("NAME");
   add_output(command, given, "The lowered model, which is written only if the target accepts all of it");

@@ -51,7 +51,8 @@ bool is_compass_ir(const std::filesystem::path& path) { return extension_of(path
 }  // namespace
 
 requant::graph load(const model_arguments& given, const load_options& options) {
-  requant::graph model = requant::load_model(given.path);
+  using enum requant::tflite_arithmetic;
+  requant::graph model = requant::load_model(given.path, given.tflite_arithmetic == "micro" ? micro : litert);
   for (const assignment& constant : given.constants) {
     if (options.skips_absent_constants && !has_input(model, constant.first)) continue;
     const requant::tensor contents = parse_constant(constant.first, constant.second);

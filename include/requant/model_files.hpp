@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include <requant/formats/tflite/read.hpp>
 #include <requant/graph/graph.hpp>
 #include <requant/runtime/builtin.hpp>
 
@@ -11,6 +12,10 @@ namespace requant {
 /// Reads a model, ready to run or to quantize. The extension, in any letter case, gives the format: .onnx, .rq,
 /// .tflite, or .txt for Compass IR.
 REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators = builtin_operators());
+
+/// The same, with a choice of whose bits a quantized .tflite file gives.
+REQUANT_API graph load_model(const std::filesystem::path& path, tflite_arithmetic arithmetic,
+                             const registry& operators = builtin_operators());
 
 /// Writes a model in the format of the extension, which may also be .hpp for C++ source. On failure, a file that was at
 /// `path` stays as it was.

@@ -42,8 +42,9 @@ REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registr
 }
 
 /// A quantized model stays as its file has it, with its conversions at its very ends.
-REQUANT_LAZY graph load_tflite(const std::filesystem::path& path, const registry& operators) {
-  graph model = read_tflite(path, operators);
+template <tflite_arithmetic Arithmetic>
+graph load_tflite(const std::filesystem::path& path, const registry& operators) {
+  graph model = read_tflite(path, Arithmetic, operators);
   if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
   return model;
 }
@@ -71,7 +72,7 @@ REQUANT_LAZY model_reader* reader_for(const std::filesystem::path& path) {
   static constexpr model_format<model_reader> formats[] = {
       {".onnx", load_onnx},
       {".rq", load_rq},
-      {".tflite", load_tflite},
+      {".tflite", load_tflite<tflite_arithmetic::litert>},
       {".txt", load_compass},
   };
   return function_for(path, formats, "read");
@@ -89,6 +90,15 @@ REQUANT_LAZY model_saver* saver_for(const std::filesystem::path& path) {
 REQUANT_API graph load_model(const std::filesystem::path& path, const registry& operators) {
   const scoped_limits own;
   return detail::reader_for(path)(path, operators);
+}
+
+REQUANT_API graph load_model(const std::filesystem::path& path, tflite_arithmetic arithmetic,
+                             const registry& operators) {
+  if (arithmetic == tflite_arithmetic::litert) return load_model(path, operators);
+  detail::require(detail::extension_of(path) == ".tflite", path.string(),
+                  ": only a .tflite file can be read in TFLite Micro's arithmetic");
+  const scoped_limits own;
+  return detail::load_tflite<tflite_arithmetic::micro>(path, operators);
 }
 
 REQUANT_API void save_model(const graph& model, const std::filesystem::path& path, const registry& operators) {

@@ -1,4 +1,4 @@
-// Small .tflite files against LiteRT's reference kernels, as record.py recorded them, and files that must be refused.
+// Small .tflite files against what record.py and record_micro.py recorded, and files that must be refused.
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -38,11 +38,12 @@ struct recorded_case {
   run_list inputs;
   run_list outputs;
   double slack = 0;
+  tflite_arithmetic arithmetic = tflite_arithmetic::litert;
 
   graph loaded() const {
     const test::temporary_folder folder;
     write_file(folder / "model.tflite", file.bytes());
-    return load_model(folder / "model.tflite");
+    return load_model(folder / "model.tflite", arithmetic);
   }
 
   graph on_codes() const {
@@ -61,22 +62,25 @@ void append_to_each(run_list& runs, const tensor& stacked) {
   }
 }
 
-const std::map<std::string, recorded_case>& recorded_cases() {
-  static const auto cases = [] {
-    std::map<std::string, recorded_case> all;
-    for (const std::string& name : array_names(fixtures / "recorded.npz")) {
-      const tensor array = load_array(fixtures / "recorded.npz", name);
-      recorded_case& subject = all[name.substr(0, name.find('/'))];
-      if (name.ends_with("/file")) {
-        subject.file = array;
-      } else if (name.ends_with("/slack")) {
-        subject.slack = detail::to_vector<double>(array).front();
-      } else {
-        append_to_each(name.find("/x") != std::string::npos ? subject.inputs : subject.outputs, array);
-      }
+std::map<std::string, recorded_case> cases_in(const std::filesystem::path& archive, tflite_arithmetic arithmetic) {
+  std::map<std::string, recorded_case> all;
+  for (const std::string& name : array_names(archive)) {
+    const tensor array = load_array(archive, name);
+    recorded_case& subject = all[name.substr(0, name.find('/'))];
+    subject.arithmetic = arithmetic;
+    if (name.ends_with("/file")) {
+      subject.file = array;
+    } else if (name.ends_with("/slack")) {
+      subject.slack = detail::to_vector<double>(array).front();
+    } else {
+      append_to_each(name.find("/x") != std::string::npos ? subject.inputs : subject.outputs, array);
     }
-    return all;
-  }();
+  }
+  return all;
+}
+
+const std::map<std::string, recorded_case>& recorded_cases() {
+  static const auto cases = cases_in(fixtures / "recorded.npz", tflite_arithmetic::litert);
   return cases;
 }
 
@@ -107,6 +111,17 @@ void check_runs(session model, const recorded_case& subject, double float_share 
   }
 }
 
+void check_everywhere(const std::map<std::string, recorded_case>& cases) {
+  for (const auto& entry : cases) {
+    SUBCASE(entry.first.c_str()) {
+      const graph model = entry.second.on_codes();
+      for (const isa set : available_isas()) {
+        check_runs(session(from_rq(to_rq(model)), {.instruction_set = set}), entry.second);
+      }
+    }
+  }
+}
+
 std::string refusal_of(std::span<const std::byte> file) {
   return detail::catching<error>(
       [&] {
@@ -120,14 +135,13 @@ std::string refusal_of(std::span<const std::byte> file) {
 
 TEST_CASE(".tflite operators give LiteRT's results, on each instruction set and after a trip through .rq") {
   CHECK(recorded_cases().size() > 250);
-  for (const auto& entry : recorded_cases()) {
-    SUBCASE(entry.first.c_str()) {
-      const graph model = entry.second.on_codes();
-      for (const isa set : available_isas()) {
-        check_runs(session(from_rq(to_rq(model)), {.instruction_set = set}), entry.second);
-      }
-    }
-  }
+  check_everywhere(recorded_cases());
+}
+
+TEST_CASE(".tflite operators give TFLite Micro's results in its arithmetic") {
+  const auto cases = cases_in(fixtures / "micro.npz", tflite_arithmetic::micro);
+  CHECK(cases.size() > 80);
+  check_everywhere(cases);
 }
 
 TEST_CASE("a quantized .tflite model runs in integers alone") {

@@ -17,6 +17,8 @@ from small_models import Model
 
 RUNS = 3
 
+Run = tuple[list[np.ndarray], list[np.ndarray]]
+
 
 def sample(model: Model, end: dict[str, Any]) -> np.ndarray:
     kind, least = np.dtype(end["dtype"]), model.least_input
@@ -27,6 +29,16 @@ def sample(model: Model, end: dict[str, Any]) -> np.ndarray:
         return model.random.choice([-7, -3, -2, -1, 1, 2, 3, 7], end["shape"]).astype(kind)
     low = end["quantization"][1] + least if least else np.iinfo(kind).min
     return model.random.integers(low, np.iinfo(kind).max + 1, end["shape"]).astype(kind)
+
+
+def arrays_of(name: str, file: bytes, runs: list[Run], slack: int) -> dict[str, np.ndarray]:
+    arrays: dict[str, np.ndarray] = {}
+    for letter, side in zip("xy", zip(*runs, strict=True), strict=True):
+        arrays |= {f"{letter}{i}": np.stack(column) for i, column in enumerate(zip(*side, strict=True))}
+    arrays["file"] = np.frombuffer(file, np.uint8)
+    if slack:
+        arrays["slack"] = np.array(slack)
+    return {f"{name}/{key}": array for key, array in arrays.items()}
 
 
 def recorded(name: str, build: Callable[..., Any], slack: int) -> dict[str, np.ndarray]:
@@ -43,14 +55,8 @@ def recorded(name: str, build: Callable[..., Any], slack: int) -> dict[str, np.n
         for end, given in zip(judge.get_input_details(), inputs, strict=True):
             judge.set_tensor(end["index"], given)
         judge.invoke()
-        runs.append(
-            {f"x{i}": given for i, given in enumerate(inputs)}
-            | {f"y{i}": judge.get_tensor(end["index"]) for i, end in enumerate(judge.get_output_details())}
-        )
-    arrays = {key: np.stack([run[key] for run in runs]) for key in runs[0]} | {"file": np.frombuffer(file, np.uint8)}
-    if slack:
-        arrays["slack"] = np.array(slack)
-    return {f"{name}/{key}": array for key, array in arrays.items()}
+        runs.append((inputs, [judge.get_tensor(end["index"]) for end in judge.get_output_details()]))
+    return arrays_of(name, file, runs, slack)
 
 
 def main() -> None:

@@ -115,10 +115,10 @@ REQUANT_LAZY std::vector<value> ends_of(const model_file& file, bool are_inputs,
   return ends;
 }
 
-REQUANT_LAZY graph import_model(const model_file& file, const registry& operators) {
+REQUANT_LAZY graph import_model(const model_file& file, bool follows_micro, const registry& operators) {
   const work_meter meter;
   graph model;
-  building shared{operators};
+  building shared{.operators = operators, .follows_micro = follows_micro};
   variable_map variables;
   const destination place{file, shared, model, &variables};
   report_missing_rules(place);

@@ -88,6 +88,8 @@ class operator_import : public settled_builder {
                                                                           : table();
   }
 
+  bool follows_micro() const noexcept { return scope.place.shared.follows_micro; }
+
   std::size_t input_count() const noexcept { return inputs_.size(); }
   std::size_t output_count() const noexcept { return outputs_.size(); }
   bool has_input(std::size_t index) const noexcept { return index < inputs_.size() && inputs_[index] != no_tensor; }

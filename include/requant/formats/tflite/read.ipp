@@ -8,14 +8,17 @@
 
 namespace requant {
 
-REQUANT_API graph from_tflite(std::span<const std::byte> file, const registry& operators) {
+REQUANT_API graph from_tflite(std::span<const std::byte> file, tflite_arithmetic arithmetic,
+                              const registry& operators) {
   const scoped_limits own;
-  return detail::tflite::reading::import_model(detail::tflite::reading::model_file(file), operators);
+  return detail::tflite::reading::import_model(detail::tflite::reading::model_file(file),
+                                               arithmetic == tflite_arithmetic::micro, operators);
 }
 
-REQUANT_API graph read_tflite(const std::filesystem::path& path, const registry& operators) {
+REQUANT_API graph read_tflite(const std::filesystem::path& path, tflite_arithmetic arithmetic,
+                              const registry& operators) {
   const mapped_file file(path);
-  return detail::within(path.string(), [&] { return from_tflite(file.bytes(), operators); });
+  return detail::within(path.string(), [&] { return from_tflite(file.bytes(), arithmetic, operators); });
 }
 
 }  // namespace requant

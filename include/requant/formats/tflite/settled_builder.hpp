@@ -20,6 +20,7 @@ namespace requant::detail::tflite::reading {
 struct building {
   const registry& operators;
   std::size_t nodes = 0;
+  bool follows_micro = false;  ///< TFLite Micro's kernels, where they differ from LiteRT's
 };
 
 class settled_builder {

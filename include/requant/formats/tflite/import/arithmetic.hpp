@@ -21,6 +21,7 @@ REQUANT_LAZY bool is_power_of_two(float scale) {
 }
 
 /// With 16-bit codes whose scales are all powers of two, each operand is rounded to the result's scale by itself.
+/// TFLite Micro has no such form.
 template <class Operator, class Options>
 void import_sum(operator_import& in) {
   const table options = in.options<Options>();
@@ -30,7 +31,7 @@ void import_sum(operator_import& in) {
   const bool only_shifts = result && result->codes.bits() > 8 && options && options[Options::pot_scale_int16] &&
                            is_power_of_two(scale_of(in[a])) && is_power_of_two(scale_of(in[b])) &&
                            is_power_of_two(result->per_tensor().scale);
-  if (!only_shifts) {
+  if (!only_shifts || in.follows_micro()) {
     return in.finish(in(Operator::name, {a, b}, clamp_attributes(options[Options::activation], result), result));
   }
   const auto aligned = [&](value_id x) {

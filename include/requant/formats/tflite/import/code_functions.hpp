@@ -63,6 +63,22 @@ REQUANT_LAZY code_function sampled(const std::function<float(float)>& function, 
   };
 }
 
+REQUANT_LAZY float gelu_by_erfc(float x) { return 0.5F * x * std::erfc(x * -0.70710678F); }
+
+REQUANT_LAZY float gelu_by_tanh(float x) {
+  return 0.5F * x * (1 + std::tanh(0.79788456F * (x + 0.044715F * x * x * x)));
+}
+
+REQUANT_LAZY code_function sampled_log(const encoding& x, const encoding& y) {
+  const auto lowest = static_cast<float>(y.map.dequantize(y.codes.min));
+  return sampled([lowest](float real) { return real <= 0 ? lowest : std::log(real); }, x, y);
+}
+
+REQUANT_LAZY code_function sampled_rsqrt(const encoding& x, const encoding& y) {
+  const float most = INT16_MAX * y.map.scale;
+  return sampled([most](float real) { return real <= 0 ? most : 1 / std::sqrt(real); }, x, y);
+}
+
 /// x from zero up, and slope * x below.
 REQUANT_LAZY code_function two_slopes(const encoding& x, const encoding& y, float slope) {
   const multiplier above = multiplier_for(double{x.map.scale} / y.map.scale);
@@ -129,7 +145,7 @@ REQUANT_LAZY code_function byte_hard_swish(const encoding& x, const encoding& y)
   };
 }
 
-/// 2^20 / sqrt(steps) for a positive number of up to 8 bits, by five of Newton's steps in Q3.
+/// 2^20 / sqrt(steps) for a positive number of up to 16 bits, by five of Newton's steps in Q3.
 REQUANT_LAZY std::int64_t inverse_root(std::int64_t steps) {
   using math = fixed_functions<32>;
   if (steps == 1) return 1 << 20;
@@ -145,9 +161,11 @@ REQUANT_LAZY std::int64_t inverse_root(std::int64_t steps) {
   return times(1, {saturate<qint<32>>(mantissa), 11 + std::max(11 - pairs, 0)});
 }
 
-/// LiteRT stops at a negative number. Here it gives what zero does, the highest code.
-REQUANT_LAZY code_function byte_rsqrt(const encoding& x, const encoding& y) {
-  multiplier scale = multiplier_for(1.0 / (std::sqrt(x.map.scale) * y.map.scale));
+/// LiteRT stops at a negative number. Here it gives what zero does, the highest code. It takes the root of the
+/// scale in float, and TFLite Micro in double.
+template <class Real = float>
+code_function newton_rsqrt(const encoding& x, const encoding& y) {
+  multiplier scale = multiplier_for(1.0 / (std::sqrt(Real{x.map.scale}) * y.map.scale));
   scale.shift += 20;
   return [=](std::int64_t code) {
     return code <= x.map.zero_point ? y.codes.max
@@ -155,8 +173,10 @@ REQUANT_LAZY code_function byte_rsqrt(const encoding& x, const encoding& y) {
   };
 }
 
-/// What `kernels::table_softmax` takes for codes of this width. `step` is beta times their scale.
-REQUANT_LAZY std::vector<std::int32_t> softmax_table(int bits, double step) {
+/// What `kernels::table_softmax` takes for codes of this width. `step` is beta times their scale. LiteRT
+/// computes the curves for 16 bits in double, and TFLite Micro in float.
+template <class Real = double>
+std::vector<std::int32_t> softmax_table(int bits, double step) {
   std::vector<std::int32_t> entries;
   if (bits <= 8) {
     const multiplier scale = multiplier_for(std::min<double>(step * (1 << 26), INT32_MAX));
@@ -168,10 +188,11 @@ REQUANT_LAZY std::vector<std::int32_t> softmax_table(int bits, double step) {
     }
     return entries;
   }
-  const auto exponential = [](double x) { return std::exp(x); };
-  const auto reciprocal = [](double x) { return 1 / (1 + x); };
-  entries = curve_of<double>(exponential, 10.0 / 65535, INT16_MAX, 2.0 / 65535);
-  std::ranges::copy(curve_of<double>(reciprocal, 1.0 / 65535, INT16_MIN, 2.0 / 65535), std::back_inserter(entries));
+  const auto exponential = [](Real x) { return std::exp(x); };
+  const auto reciprocal = [](Real x) { return 1 / (1 + x); };
+  entries = curve_of<Real>(exponential, Real{10} / 65535, INT16_MAX, Real{2} / 65535);
+  std::ranges::copy(curve_of<Real>(reciprocal, Real{1} / 65535, INT16_MIN, Real{2} / 65535),
+                    std::back_inserter(entries));
   const multiplier scale = multiplier_for(step / (10.0 / 65535));
   entries.insert(entries.end(), {scale.mantissa, scale.shift});
   return entries;

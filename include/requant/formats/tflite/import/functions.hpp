@@ -10,6 +10,7 @@
 
 #include <requant/formats/common/compositions.hpp>
 #include <requant/formats/tflite/import/code_functions.hpp>
+#include <requant/formats/tflite/import/micro_functions.hpp>
 #include <requant/formats/tflite/operator_import.hpp>
 
 namespace requant::detail::tflite::reading {
@@ -124,32 +125,34 @@ void import_unquantized(operator_import& in) {
 
 template <bool IsTanh>
 void import_sigmoid(operator_import& in) {
-  import_function(in, IsTanh ? ops::tanh::name : ops::sigmoid::name, {}, [](const encoding& x, const encoding& y) {
+  import_function(in, IsTanh ? ops::tanh::name : ops::sigmoid::name, {}, [&](const encoding& x, const encoding& y) {
     if (x.codes.bits() > 8) return word_sigmoid(x, y, IsTanh);
+    if (in.follows_micro() && x.codes == qint<8>::codes) return micro_byte_sigmoid(x, IsTanh);
     return sampled([](float real) { return IsTanh ? std::tanh(real) : 1 / (1 + std::exp(-real)); }, x, y);
   });
 }
 
+REQUANT_LAZY void import_relu6(operator_import& in) {
+  const layer_clamp bounds{0, 6};
+  if (!in.follows_micro()) return import_clamp(in, bounds);
+  import_function(in, ops::clip::name, to_attributes(bounds),
+                  [](const encoding& x, const encoding&) { return micro_relu6(x); });
+}
+
 REQUANT_LAZY void import_gelu(operator_import& in) {
-  if (!in.options<gelu_options>()[gelu_options::approximate]) {
-    return import_sampled(in, ops::gelu::name, [](float x) { return 0.5F * x * std::erfc(x * -0.70710678F); });
-  }
-  const auto by_tanh = [](float x) { return 0.5F * x * (1 + std::tanh(0.79788456F * (x + 0.044715F * x * x * x))); };
-  import_sampled(in, ops::gelu::name, by_tanh, {{"approximate", std::string("tanh")}});
+  if (!in.options<gelu_options>()[gelu_options::approximate])
+    return import_sampled(in, ops::gelu::name, gelu_by_erfc<>);
+  import_sampled(in, ops::gelu::name, gelu_by_tanh<>, {{"approximate", std::string("tanh")}});
 }
 
 REQUANT_LAZY void import_log(operator_import& in) {
-  import_function(in, ops::log::name, {}, [](const encoding& x, const encoding& y) {
-    const auto lowest = static_cast<float>(y.map.dequantize(y.codes.min));
-    return sampled([lowest](float real) { return real <= 0 ? lowest : std::log(real); }, x, y);
-  });
+  import_function(in, ops::log::name, {}, [](const encoding& x, const encoding& y) { return sampled_log(x, y); });
 }
 
 REQUANT_LAZY void import_rsqrt(operator_import& in) {
-  const auto on_codes = [](const encoding& x, const encoding& y) {
-    if (x.codes.bits() <= 8) return byte_rsqrt(x, y);
-    return sampled([most = INT16_MAX * y.map.scale](float real) { return real <= 0 ? most : 1 / std::sqrt(real); }, x,
-                   y);
+  const auto on_codes = [&](const encoding& x, const encoding& y) {
+    if (in.follows_micro()) return newton_rsqrt<double>(x, y);
+    return x.codes.bits() <= 8 ? newton_rsqrt(x, y) : sampled_rsqrt(x, y);
   };
   import_function(in, ops::sqrt::name, {}, on_codes, /*is_inverted=*/true);
 }
@@ -182,7 +185,8 @@ REQUANT_LAZY void import_softmax(operator_import& in) {
   result->maps = {bits > 8
                       ? affine{0x1p-15F, 0}
                       : affine{std::ldexp(1.0F, -result->codes.bits()), static_cast<std::int32_t>(result->codes.min)}};
-  const attribute_map attributes{{"table", share(vector_tensor(softmax_table(bits, step)))}};
+  const auto entries = in.follows_micro() ? softmax_table<float>(bits, step) : softmax_table(bits, step);
+  const attribute_map attributes{{"table", share(vector_tensor(entries))}};
   in.finish(in(ops::softmax::name, {in.relabel(x, scores)}, attributes, result));
 }
 
@@ -257,7 +261,7 @@ REQUANT_LAZY rule_table<operator_reader> function_readers() {
       {"NEG", import_unquantized<ops::neg>},
       {"QUANTIZE", import_quantize},
       {"RELU", [](context in) { import_clamp(in, {.min = 0}); }},
-      {"RELU6", [](context in) { import_clamp(in, {0, 6}); }},
+      {"RELU6", import_relu6},
       {"RELU_0_TO_1", [](context in) { import_clamp(in, {0, 1}); }},
       {"RELU_N1_TO_1", [](context in) { import_clamp(in, {-1, 1}); }},
       {"ROUND", import_unquantized<ops::round>},

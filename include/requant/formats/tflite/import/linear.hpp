@@ -187,6 +187,21 @@ REQUANT_LAZY void state_single_rounding(attribute_map& attributes, const std::ve
   attributes["rounding"] = std::string("ties_up");
 }
 
+/// TFLite Micro rounds as a convolution does. If the weights have one scale, it multiplies that by the input's in
+/// float.
+REQUANT_LAZY void state_micro_rounding(attribute_map& attributes, const value& x, const value& w,
+                                       const quantization& result, bool has_short_sums) {
+  std::vector<double> ratios = ratios_of(x, w, result);
+  if (ratios.size() == 1) ratios[0] = double{scale_of(x) * scale_of(w)} / result.per_tensor().scale;
+  if (has_short_sums) return state_short_sums(attributes, ratios);
+  std::vector<multiplier> scales;
+  for (const double ratio : ratios) {
+    scales.push_back(reduced_multiplier(multiplier_for(ratio)));
+  }
+  state_multipliers(attributes, scales);
+  attributes["rounding"] = std::string("ties_up");
+}
+
 REQUANT_LAZY void import_fully_connected(operator_import& in) {
   using fields = fully_connected_options;
   const table options = in.options<fields>();
@@ -205,7 +220,13 @@ REQUANT_LAZY void import_fully_connected(operator_import& in) {
     return in.finish(activated(in, sum, options[fields::activation]));
   }
   attribute_map attributes = clamp_attributes(options[fields::activation], result);
-  if (result) state_single_rounding(attributes, ratios_of(in[x], in[w], *result));
+  if (result && in.follows_micro()) {
+    const bool has_short_bias =
+        bias == no_value ? options[fields::quantized_bias_type] == tensor_type::int32 : in[bias].type == dtype::int32;
+    state_micro_rounding(attributes, in[x], in[w], *result, in[x].type != dtype::int16 || has_short_bias);
+  } else if (result) {
+    state_single_rounding(attributes, ratios_of(in[x], in[w], *result));
+  }
   in.finish(in(ops::linear::name, {x, w, bias}, attributes, result));
 }
 

@@ -148,11 +148,11 @@ struct gate_weights {
 };
 
 /// A function of 16-bit words, as a constant in which Gather finds a negative word from the end.
-REQUANT_LAZY value_id word_table(settled_builder& add, std::int64_t (*function)(std::int64_t, int), int whole_bits) {
+REQUANT_LAZY value_id word_table(settled_builder& add, const code_function& function) {
   tensor entries(dtype::int16, {1 << 16});
   std::uint16_t bits = 0;
   for (std::int16_t& entry : entries.values<std::int16_t>()) {
-    entry = static_cast<std::int16_t>(function(static_cast<std::int16_t>(bits++), whole_bits));
+    entry = static_cast<std::int16_t>(qint<16>::codes.clamp(function(static_cast<std::int16_t>(bits++))));
   }
   return add.make.constant(std::move(entries));
 }
@@ -163,27 +163,43 @@ struct integer_cell {
   code_range cell_codes;
   multiplier to_hidden;
   std::int32_t hidden_zero;
+  bool follows_micro;
+
+  /// The sigmoid or tanh of words with `bits` after the point. TFLite Micro uses those of LOGISTIC and TANH.
+  REQUANT_LAZY code_function curve(bool is_tanh, int bits) const {
+    using math = fixed_functions<16>;
+    if (follows_micro)
+      return word_sigmoid({{std::ldexp(1.0F, -bits)}, qint<16>::codes}, {{0x1p-15F}, qint<16>::codes}, is_tanh);
+    return [=](std::int64_t word) { return is_tanh ? math::tanh(word, 15 - bits) : math::sigmoid(word, 15 - bits); };
+  }
+
+  /// a * b / 2^shift, which TFLite Micro rounds twice.
+  REQUANT_LAZY value_id product(settled_builder& add, value_id a, value_id b, int shift) const {
+    const value_id exact = add(ops::mul::name, {a, b});
+    return follows_micro ? rescaled(add, exact, {multiplier_for(std::ldexp(1.0, -shift))})
+                         : shifted_down(add, exact, shift);
+  }
 
   /// The next h and c. `from_input` is the frame's share of the gates, in Q3.
   REQUANT_LAZY std::array<value_id, 2> step(settled_builder& add, value_id from_input, value_id h, value_id c) const {
-    using math = fixed_functions<16>;
     const value_id sums = add(ops::linear::name, {h, add.model.add_value(recurrent.weights)}, {{"keep_sums", 1}},
                               quantization{{affine{}}, qint<48>::codes});
-    const value_id total = add(ops::add::name, {from_input, rescaled(add, steps_of(add, sums), recurrent.scales)});
+    value_id from_state = rescaled(add, steps_of(add, sums), recurrent.scales);
+    if (follows_micro) from_state = held_within(add, from_state, qint<16>::codes);
+    const value_id total = add(ops::add::name, {from_input, from_state});
     const node splitting{.op = std::string(ops::split::name),
                          .inputs = {held_within(add, total, qint<16>::codes)},
                          .attributes = {{"axis", 1}}};
     const std::vector<value_id> gates = add.several(splitting, std::vector<std::optional<quantization>>(4));
 
-    const value_id sigmoid = word_table(add, math::sigmoid, 3);
-    const value_id tanh = word_table(add, math::tanh, 3);
-    const value_id cell_tanh = cell_bits == 12 ? tanh : word_table(add, math::tanh, 15 - cell_bits);
+    const value_id sigmoid = word_table(add, curve(false, 12));
+    const value_id tanh = word_table(add, curve(true, 12));
+    const value_id cell_tanh = cell_bits == 12 ? tanh : word_table(add, curve(true, cell_bits));
     const auto through = [&](value_id entries, value_id x) {
       return add.cast(add(ops::gather::name, {entries, x}), dtype::int64);
     };
-    const value_id kept = shifted_down(add, add(ops::mul::name, {through(sigmoid, gates[1]), c}), 15);
-    const value_id fresh =
-        shifted_down(add, add(ops::mul::name, {through(sigmoid, gates[0]), through(tanh, gates[2])}), 30 - cell_bits);
+    const value_id kept = product(add, through(sigmoid, gates[1]), c, 15);
+    const value_id fresh = product(add, through(sigmoid, gates[0]), through(tanh, gates[2]), 30 - cell_bits);
     const value_id cell = held_within(add, add(ops::add::name, {kept, fresh}), cell_codes);
     const value_id shown = add(ops::mul::name, {through(sigmoid, gates[3]), through(cell_tanh, cell)});
     const value_id hidden =
@@ -192,19 +208,30 @@ struct integer_cell {
   }
 };
 
-REQUANT_LAZY integer_cell integer_cell_of(operator_import& in, const lstm_layer& layer) {
+/// The codes in which the next h is computed. TFLite Micro takes those of the state.
+REQUANT_LAZY affine hidden_map(const operator_import& in) {
+  if (in.follows_micro()) return codes_of_state(in, lstm_input::h).per_tensor();
   const std::vector<std::int32_t> inner = in.source[operator_fields::intermediates];
   require(inner.size() == 5, "its integer form needs 5 intermediate tensors");
   const std::optional<quantization> hidden = declared_value(in.tensor_numbered(inner[4])).quantized;
   require(hidden.has_value(), "its last intermediate tensor has no scale");
+  return hidden->per_tensor();
+}
+
+REQUANT_LAZY integer_cell integer_cell_of(operator_import& in, const lstm_layer& layer) {
+  const affine hidden = hidden_map(in);
+  const double to_hidden = 0x1p-30 / hidden.scale;
   const float cell_scale = codes_of_state(in, lstm_input::c).per_tensor().scale;
   const auto cell_bits = static_cast<int>(-nearest(std::log2(cell_scale)));
   require(is_power_of_two(cell_scale) && 9 <= cell_bits && cell_bits <= 15,
           "its cell's scale must be a power of two from 2^-15 to 2^-9");
   const std::int64_t most = qint<16>::codes.clamp(nearest(std::floor(layer.cell_clip / cell_scale)));
-  return {gate_weights::of(in, lstm_input::recurrent, codes_of_state(in, lstm_input::h).per_tensor().scale), cell_bits,
+  return {gate_weights::of(in, lstm_input::recurrent, codes_of_state(in, lstm_input::h).per_tensor().scale),
+          cell_bits,
           most > 0 ? code_range{-most, most} : qint<16>::codes,
-          multiplier_for(static_cast<float>(0x1p-30 / hidden->per_tensor().scale)), hidden->per_tensor().zero_point};
+          multiplier_for(in.follows_micro() ? to_hidden : static_cast<float>(to_hidden)),
+          hidden.zero_point,
+          in.follows_micro()};
 }
 
 /// int8 with a 16-bit cell. The frames' shares of the gates are computed at once, and the rest in a Loop.
