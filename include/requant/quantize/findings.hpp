@@ -89,8 +89,8 @@ REQUANT_LAZY measured_advice advice_for(const widening_step& rise, double sqnr_d
 REQUANT_LAZY widening_steps steps_to_advise(std::span<const rounding_site> ranked, const quantize_options& options) {
   constexpr std::size_t most_tried = 5;
   const target_rules& target = options.target;
-  const bool takes_wide =
-      target.weight_bits >= 8 && !target.activations && (options.arithmetic == arithmetic_kind::exact || !target.lower);
+  const bool takes_wide = target.weight_bits >= 8 && !target.activations &&
+                          (options.arithmetic == arithmetic_kind::exact || !target.lower || target.has_16x8);
   widening_steps steps;
   for (const rounding_site& site : ranked.first(std::min(ranked.size(), most_tried))) {
     if (site.bits() < 8 || takes_wide) steps.push_back({&site, site.bits() < 8 ? 8 : wide_bits, 0, 0});

@@ -118,7 +118,7 @@ REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibra
   const bool has_budget = limits_accuracy(budget) || (budget.max_bytes && search.best().choices.weights.bits < 8);
   const bool has_own_samples = budget.samples != nullptr && budget.samples != data;
   if (options.scheme.empty()) {
-    const bool may_widen = options.arithmetic == arithmetic_kind::exact && !has_budget;
+    const bool may_widen = (options.arithmetic == arithmetic_kind::exact || options.target.has_16x8) && !has_budget;
     const int widest = options.target.takes_only_codes ? wide_bits : in_floats;
     search.improve(
         {.thrift = options.target.price_of_width, .most_bits = may_widen ? widest : 8, .most_bytes = budget.max_bytes},

@@ -81,6 +81,9 @@ struct target_rules {
 
   bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
 
+  /// Its one wider form has activations of 16 bits beside the same weights, and the default scheme may choose that.
+  bool has_16x8 = false;
+
   /// What width costs there, against its cost here. It is above 1 where a tensor of 16 bits stays in float.
   double price_of_width = 1;
 

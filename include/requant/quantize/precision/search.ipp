@@ -82,8 +82,9 @@ REQUANT_API std::vector<rounding_site> precision_search::free_sites(const trial&
   std::vector<rounding_site> sites = find_sites(calibrated_, *times_, made, too_many_bits);
   std::erase_if(sites, [&](const rounding_site& site) {
     const recipe& choices = made.choices;
+    const bool keeps_weights = terms.keeps_weights || (calibrated_.options().target.has_16x8 && site.bits() >= 8);
     const bool is_fixed =
-        site.is_weights() ? terms.keeps_weights || choices.fixed_weight_bits.contains(site.node)
+        site.is_weights() ? keeps_weights || choices.fixed_weight_bits.contains(site.node)
                           : choices.fixed_value_bits.contains(site.value) || choices.value_scales.contains(site.value);
     const auto own =
         std::ranges::find(site.writers, site.node, [](const timed_node* writer) { return writer->source->name; });
@@ -112,10 +113,10 @@ REQUANT_API recipe precision_search::with_steps(recipe choices, std::span<const 
   return choices;
 }
 
-REQUANT_LAZY widening_steps next_rungs(std::span<const rounding_site> sites) {
+REQUANT_LAZY widening_steps next_rungs(std::span<const rounding_site> sites, const target_rules& target) {
   widening_steps steps;
   for (const rounding_site& site : sites) {
-    const widening_steps ladder = steps_up_to(wide_bits, {&site, 1});
+    const widening_steps ladder = steps_up_to(wide_bits, {&site, 1}, target.has_16x8);
     if (!ladder.empty() && (!site.is_weights() || site.bits() >= 8)) steps.push_back(ladder.front());
   }
   return steps;
@@ -216,8 +217,8 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     const bool surveys = round == 0 || is_poor || work_left > survey_work;
     sites =
         surveys ? ranked_sites(from, terms, wide_bits) : with_earlier_ranks(free_sites(from, terms, wide_bits), sites);
-    const widening_steps steps =
-        worth_taking(next_rungs(sites), from, total_noise(sites), most_cost - cost_of(from), terms);
+    const widening_steps steps = worth_taking(next_rungs(sites, calibrated_.options().target), from, total_noise(sites),
+                                              most_cost - cost_of(from), terms);
     if (steps.empty()) break;
     survey_work = std::min(allowance(terms) * 2 / 3, static_cast<double>(sites.size()) * judge_->runs() * run_work_);
     work_left -= trial_work() + (surveys ? survey_work : 0);

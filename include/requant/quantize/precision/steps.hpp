@@ -57,12 +57,13 @@ REQUANT_LAZY int fast_bits_of(const rounding_site& site) {
   return std::max(bits, least);
 }
 
-REQUANT_LAZY widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites) {
+/// With `whole_words` there is no rung between 8 and 16 bits.
+REQUANT_LAZY widening_steps steps_up_to(int most_bits, std::span<const rounding_site> sites, bool whole_words = false) {
   widening_steps steps;
   for (const rounding_site& site : sites) {
     int bits = site.bits();
     double noise = site.output_noise;
-    for (const int wider : {8, fast_bits_of(site), wide_bits}) {
+    for (const int wider : {8, whole_words ? wide_bits : fast_bits_of(site), wide_bits}) {
       if (wider <= bits || wider > most_bits) continue;
       const double left = noise * std::exp2(2 * (bits - wider));
       steps.push_back({&site, wider, noise - left, static_cast<double>(site.elements) * (wider - bits) / 8});
