@@ -77,8 +77,7 @@ requant::onnx_consumer consumer_of(const requant::quantize_options& options) {
 }
 
 void lower(const arguments& given) {
-  requant::lowering_target target = target_called(given.lower.target);
-  if (is_tflite(given.output)) target = requant::device_called(target.name).value_or(target);
+  const requant::lowering_target target = target_called(given.lower.target);
   requant::check_model_writable(given.output);
   const requant::graph model = load(given.model);
   const auto samples = given.data.paths.empty() ? nullptr : std::make_unique<sample_set>(given.data, model);

@@ -1,4 +1,3 @@
 // The passes and limits of each device.
 #include <requant/targets/cadence/target.ipp>
 #include <requant/targets/circle/target.ipp>
-#include <requant/targets/ethos_u/target.ipp>

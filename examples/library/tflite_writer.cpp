@@ -1,4 +1,4 @@
 // Writing .tflite files, and the targets that take them.
 #include <requant/formats/tflite/write.ipp>
-#include <requant/targets/ethos_u/vela.ipp>
+#include <requant/targets/ethos_u/target.ipp>
 #include <requant/targets/litert/target.ipp>

@@ -15,7 +15,7 @@ namespace requant {
 /// The targets that `lower` takes, with their default options. `operators` must outlive them.
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators = builtin_operators());
 
-/// The target that `for_target` lowers to; none for a runtime that loads ONNX. For "ethos-u" it is `vela_target`.
+/// The target that `for_target` lowers to; none for a runtime that loads ONNX.
 REQUANT_API std::optional<lowering_target> device_called(std::string_view name,
                                                          const registry& operators = builtin_operators());
 

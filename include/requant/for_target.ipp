@@ -17,11 +17,17 @@
 namespace requant {
 
 REQUANT_API std::vector<lowering_target> device_targets(const registry& operators) {
-  return {litert_target(), ethos_u_target(), circle_target(), cadence_target(), zhouyi_target({}, operators)};
+  return {litert_target(),
+          ethos_u_target(),
+          ethos_u_target(ethos_u_npu::u55),
+          ethos_u_target(ethos_u_npu::u65),
+          ethos_u_target(ethos_u_npu::u85),
+          circle_target(),
+          cadence_target(),
+          zhouyi_target({}, operators)};
 }
 
 REQUANT_API std::optional<lowering_target> device_called(std::string_view name, const registry& operators) {
-  if (lowering_target vela = vela_target(); vela.name == name) return vela;
   for (const lowering_target& target : device_targets(operators)) {
     if (target.name == name) return target;
   }
@@ -80,6 +86,8 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
           "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
+  options.target.has_16x8 = target.price_of_16x8.has_value();
+  options.target.price_of_width = target.price_of_16x8.value_or(1);
   if (options.scheme.empty() && target.activation_bits <= 8) options.scheme = "w8a8";
   if (!target.float_operators.empty()) {
     const auto needs_floats = [names = target.float_operators](const node& layer) {

@@ -1,3 +1,7 @@
+#include <requant/formats/tflite/read.hpp>
+#include <requant/formats/tflite/write.hpp>
+#include <requant/passes/boundary.hpp>
+
 #include "lowering/rows.hpp"
 
 namespace requant::test::lowering_tests {
@@ -78,8 +82,7 @@ TEST_CASE("ethos-u: a nearest resize by 2 becomes a 1 x 1 pool") {
   CHECK(pooled.nodes[0].attributes == attribute_map{{"kernel_shape", shape{1, 1}}, {"rounding", "TFL"}});
   coded_network net;
   CHECK(rewrite(net.giving(net.resize(net.codes({1, -1, -1, 2}), 2))) == "EthosuUpscalePool");
-  CHECK(refusals(ethos_u_target(), resized_image(3, {})) ==
-        "Resize: it is not a resize of an image by 2 that a pool can do");
+  CHECK(rewrite(resized_image(3, {})) == "Resize");
   CHECK(rewrite(resized_image(2, {{"nearest_mode", "floor"}})) == "Resize");  // which repeats the first pixel thrice
 }
 
@@ -141,15 +144,6 @@ TEST_CASE("ethos-u: a Transpose moves up to the input, through elementwise work"
   CHECK(rewrite(net.giving(net.add("Transpose", {net.add("Softmax", {x})}, to_channel_last))) == "Softmax Transpose");
 }
 
-TEST_CASE("ethos-u: steps and splits become what the device can read") {
-  coded_network net;
-  const value_id x = net.codes({1, 7, 6, 4});
-  CHECK(ethos_u_row("slice-steps-to-pool")(net.giving(net.slice(x, 1, 1, 99, 2))) == "Slice MaxPool");
-  CHECK(ethos_u_row("slice-steps-to-pool")(net.giving(net.slice(x, 3, 0, 4, 2))) == "Slice");
-  CHECK(ethos_u_row("split-to-slices")(net.ending_in(net.split(x, -1, {1, 3}))) == "Slice Slice");
-  CHECK(ethos_u_row("split-to-slices")(net.ending_in(net.split(net.codes({-1, 4}), 0, {1, 1}))) == "Split");
-}
-
 TEST_CASE("ethos-u: a mean that rescales becomes a global one, or is followed by the rescale") {
   coded_network net;
   const value_id x = net.codes({1, 5, 3, 4});
@@ -161,18 +155,28 @@ TEST_CASE("ethos-u: a mean that rescales becomes a global one, or is followed by
             net.giving(net.keep("AveragePool", {x}, {{"kernel_shape", shape{2, 2}}}))) == "AveragePool");
 }
 
+TEST_CASE("ethos-u: the NPU's own operators end a lowering, and can be written as .tflite") {
+  coded_network net;
+  const value_id larger = net.resize(net.function("Mish", net.codes({1, 3, 4, 2})), 2);
+  const value_id part = net.slice(net.compute("Requantize", {larger}), 1, 1, 5);
+  const lower_result result = lower(net.giving(net.layer("Linear", part, {5, 2})), ethos_u_target());
+  CHECK(result.refused.empty());
+  CHECK(operators_of(result.model) == "EthosuIdentity EthosuUpscalePool EthosuIdentity Slice EthosuIdentity Conv");
+  graph file = from_tflite(to_tflite(result.model));
+  strip_conversions(file);
+  CHECK(largest_change(result.model, file) == 0);
+}
+
 TEST_CASE("ethos-u: what is beyond the device is named") {
   const lowering_target target = ethos_u_target();
   coded_network net;
   const value_id x = net.codes({1, 12, 12, 4});
-  const auto conv = [&](const shape& filter, const attribute_map& attributes) {
-    return refusals(target, net.giving(net.layer("Conv", x, filter, attributes)));
-  };
-  CHECK(conv({4, 3, 3, 1}, {{"group", whole(4)}, {"strides", shape{3, 3}}}) == "");
-  CHECK(conv({4, 3, 3, 2}, {{"group", whole(2)}}) == "Conv: it has groups and is not depthwise");
-  CHECK(conv({4, 3, 3, 4}, {{"strides", shape{4, 1}}}) == "Conv: a stride is above 3");
-  CHECK(conv({4, 3, 3, 4}, {{"dilations", shape{3, 1}}}) == "Conv: a dilation is above 2");
-  CHECK(refusals(target, net.giving(net.compute("Softmax", {x}))) == "Softmax: the target has no such operator");
+  const value_id larger = net.resize(x, 4, {{"mode", "linear"}});
+  CHECK(refusals(target, net.giving(larger)) == "Resize: it does not grow an image by 2");
+  CHECK(refusals(ethos_u_target(ethos_u_npu::u85), net.giving(larger)) == "");
+  CHECK(refusals(target, net.giving(net.compute("Softmax", {x}))) == "");
+  CHECK(refusals(target, net.giving(net.compute("CumSum", {x, net.integers({1})}))) ==
+        "CumSum: the target has no such operator");
   const value_id reals = net.input({4});
   CHECK(refusals(target, net.giving(net.add("Add", {reals, reals}))) == "Add: 'x1' is float32");
 }
@@ -192,7 +196,7 @@ TEST_CASE("narrowing and signing keep what the codes stand for, and the model's 
 
   const value_id wide = net.label(net.layer("Linear", curved, {5, 4}), codes_of<qint<16>>(3.0F / 32767));
   const graph wide_model = net.giving(net.add("Dequantize", {net.layer("Linear", wide, {2, 5})}));
-  const graph narrow_model = ethos_u_row("narrow-to-8-bits").apply(wide_model);
+  const graph narrow_model = row{{.passes = {detail::narrowing_pass()}}, "narrow-to-8-bits"}.apply(wide_model);
   CHECK(operators_of(narrow_model) == operators_of(wide_model));
   CHECK(narrow_model.values[narrow_model.nodes[2].outputs[0]].quantized->per_tensor().scale ==
         doctest::Approx(3.0 / 127));

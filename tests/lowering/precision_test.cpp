@@ -5,6 +5,7 @@
 
 #include <requant/evaluate/noise_meter.hpp>
 #include <requant/for_target.hpp>
+#include <requant/formats/tflite/write.hpp>
 #include <requant/quantize/quantize.hpp>
 
 #include "support/networks.hpp"
@@ -29,7 +30,8 @@ struct small_classifier {
 TEST_CASE_FIXTURE(small_classifier, "lowering refuses to narrow what is wide inside, and says what to do") {
   using doctest::Contains;
   CHECK_THROWS_WITH(lower(with("hidden=a16"), cadence_target()), Contains("given to 'hidden'; start from the float"));
-  CHECK_THROWS_WITH(lower(with("hidden=a16"), ethos_u_target()), Contains("quantize --target ethos-u"));
+  CHECK(lower(with("hidden=a16"), ethos_u_target()).refused.empty());
+  CHECK_THROWS_WITH(lower(with("last=w16"), ethos_u_target()), Contains("quantize --target ethos-u"));
   CHECK(lower(with("hidden=a16"), circle_target()).refused.empty());
   CHECK_THROWS_WITH(lower(with("last=w16"), circle_target()), Contains("'last (weights)'"));
   CHECK(lower(quantize(model, data).model, ethos_u_target()).refused.empty());
@@ -48,6 +50,29 @@ TEST_CASE_FIXTURE(small_classifier, "a model that is quantized for a device is l
     }
     CHECK(result.sqnr_db == doctest::Approx(meter.sqnr_db()));
     CHECK(result.sqnr_db > 30);
+  }
+}
+
+TEST_CASE("for a target that has 16x8, the default widens the activations that 8 bits would wreck, and no weights") {
+  network net;
+  const value_id x = net.input({1, 16});
+  const value_id offsets = net.add("Slice", {x, net.integers({0}), net.integers({8}), net.integers({1})});
+  const value_id raised = net.add("Slice", {x, net.integers({8}), net.integers({16}), net.integers({1})});
+  const graph model = net.ending_in({net.add("Linear", {net.add("Sub", {raised, offsets}), net.weights({8, 8})})});
+  std::vector<std::vector<tensor>> rows(64);
+  for (std::vector<tensor>& row : rows) {
+    const auto numbers = row.emplace_back(net.noise({1, 16})).values<float>();
+    for (std::size_t i = 0; i < 8; ++i) {
+      numbers[8 + i] = numbers[i] + numbers[8 + i] / 100;
+    }
+  }
+  sample_list samples(std::move(rows));
+  for (const std::string target : {"litert", "ethos-u"}) {
+    INFO(target);
+    CHECK(quantize(model, samples, for_target(target, {.scheme = "w8a8"})).sqnr_db < 12);
+    const graph widened = quantize(model, samples, for_target(target)).model;
+    CHECK(pooled_db(model, widened, samples) > 30);
+    CHECK_FALSE(to_tflite(widened).empty());
   }
 }
 

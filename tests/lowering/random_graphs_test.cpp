@@ -138,12 +138,15 @@ void check_fired(const std::set<std::string>& fired, const std::vector<std::stri
 }
 
 TEST_CASE("random graphs keep their results on ethos-u") {
-  // The bilinear pool is allowed one code, but rounds as Resize does.
-  check_fired(
-      check_random_graphs(ethos_u_target(), true),
-      {"table-to-identity", "requantize-to-identity", "nearest-resize-to-pool", "bilinear-resize-to-pool",
-       "add-identity-after-move", "linear-to-conv", "window-to-image", "drop-idle-strides", "split-counted-padding"});
-  check_random_graphs(ethos_u_target(), false);
+  // The bilinear pool is allowed one code, but rounds as Resize does. The passes that are left out give new bits.
+  lowering_target target = ethos_u_target();
+  std::erase_if(target.passes, [](const pass& listed) {
+    return listed.name == "fix-batch" || (!listed.keeps_result && listed.name != "bilinear-resize-to-pool");
+  });
+  check_fired(check_random_graphs(target, true),
+              {"table-to-identity", "requantize-to-identity", "nearest-resize-to-pool", "bilinear-resize-to-pool",
+               "add-identity-after-move", "linear-to-conv"});
+  check_random_graphs(target, false);
 }
 
 TEST_CASE("random graphs keep their results on circle") {

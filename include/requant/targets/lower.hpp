@@ -7,7 +7,6 @@
 #include <requant/targets/cadence/target.hpp>
 #include <requant/targets/circle/target.hpp>
 #include <requant/targets/ethos_u/target.hpp>
-#include <requant/targets/ethos_u/vela.hpp>
 #include <requant/targets/litert/target.hpp>
 
 namespace requant {

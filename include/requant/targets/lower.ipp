@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <iterator>
 #include <optional>
 #include <utility>
 
@@ -63,9 +65,13 @@ REQUANT_LAZY void list_refused(graph& model, const lowering_target& target, bool
                                std::vector<refused_node>& refused) {
   const std::vector<bool> is_planned = known_when_planned(model, operators);
   const rewriter links(model);
+  const auto is_for_host = [&](const node& subject) {
+    if (!has_host || !stays_with_host(subject, links)) return false;
+    const bool has_floats = is_floating(links[subject.inputs[0]].type) || is_floating(links[subject.outputs[0]].type);
+    return !target.fit_ends || has_floats || (subject.is<ops::identity>() && !links[subject.inputs[0]].quantized);
+  };
   for (node& current : model.nodes) {
-    if ((current.has_output(0) && is_planned[current.outputs[0]]) || (has_host && stays_with_host(current, links)))
-      continue;
+    if ((current.has_output(0) && is_planned[current.outputs[0]]) || is_for_host(current)) continue;
     std::string reason = within(describe(current), [&] { return objection_of(target, current, model); });
     if (!reason.empty()) refused.push_back({current.name, current.op, std::move(reason)});
     if (!current.is<ops::branch, ops::loop>()) continue;
@@ -83,13 +89,32 @@ REQUANT_LAZY void require_sound(graph model, const registry& operators) {
   if (const std::optional<std::string> misfit = annotate(model, operators)) fail(*misfit);
 }
 
+/// Symbolic axes get the extents of the first sample.
+REQUANT_LAZY void fix_shapes_by(data_source& samples, graph& model) {
+  if (samples.size() == 0) return;
+  const std::vector<tensor> first = samples.sample(0);
+  for (std::size_t i = 0; i < std::min(first.size(), model.inputs.size()); ++i) {
+    value& input = model.values[model.inputs[i]];
+    if (!has_static_shape(input)) input.extents = first[i].extents();
+  }
+}
+
 REQUANT_API lower_result lower_and_narrow(graph model, const lowering_target& target, const pass_options& options,
                                           const registry& operators) {
   std::vector<pass> passes{arithmetic_pass(target.arithmetic)};
-  passes.insert(passes.end(), target.passes.begin(), target.passes.end());
+  const auto last =
+      target.passes.end() - static_cast<std::ptrdiff_t>(std::min(target.last_passes, target.passes.size()));
+  passes.insert(passes.end(), target.passes.begin(), last);
   lower_result result{std::move(model)};
+  if (target.needs_fixed_shapes && options.verify != nullptr) fix_shapes_by(*options.verify, result.model);
   result.passes = run_passes(result.model, passes, options, operators);
-  list_refused(result.model, target, true, operators, result.refused);
+  if (last != target.passes.end()) {
+    std::ranges::move(run_passes(result.model, {last, target.passes.end()}, options, operators),
+                      std::back_inserter(result.passes));
+  }
+  graph written = result.model;
+  if (target.fit_ends) target.fit_ends(written);
+  list_refused(written, target, true, operators, result.refused);
   return result;
 }
 

@@ -1,7 +1,9 @@
 // A target as data: what to do to a graph, and what may be left of it.
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,13 +12,16 @@
 
 namespace requant {
 
+/// Why a node is beyond a target's limits; empty if it is not.
+using node_objection = std::function<std::string(const node&, const graph&)>;
+
 /// Operators that a target has, and the limits on them.
 struct accepted_operators {
   /// If empty, every operator.
   std::vector<std::string> names{};
 
-  /// Why a node is beyond the limits; empty if it is not. May be null.
-  std::function<std::string(const node&, const graph&)> objection = nullptr;
+  /// May be null.
+  node_objection objection = nullptr;
 };
 
 struct lowering_target {
@@ -39,6 +44,16 @@ struct lowering_target {
 
   /// Operators that it has for floats only, so `for_target` leaves them in float32.
   std::vector<std::string> float_operators{};
+
+  /// So many of `passes`, at their end, start only when the others have finished.
+  std::size_t last_passes = 0;
+
+  /// If set, the host only converts floats. This takes out the transposes that the file's inputs and outputs make
+  /// needless, and any other must be accepted.
+  std::function<void(graph&)> fit_ends = nullptr;
+
+  /// If set, the default scheme may give activations 16 bits. This is what they cost there, against their cost here.
+  std::optional<double> price_of_16x8{};
 };
 
 namespace detail {
@@ -53,6 +68,23 @@ REQUANT_LAZY pass inexact(pass rewrite) {
 REQUANT_LAZY pass once(pass rewrite) {
   rewrite.repeats = false;
   return rewrite;
+}
+
+/// A pass of level 0 that offers `rewrite` those nodes of these operators to which the target objects.
+template <class... Operators>
+pass pass_for_refused(std::string name, node_objection objection, pattern rewrite) {
+  return pattern_pass(std::move(name), 0, [objects = std::move(objection), rewrite](node& root, graph_editor& edit) {
+    return root.is<Operators...>() && !objects(root, edit.model()).empty() && rewrite(root, edit);
+  });
+}
+
+/// The message of the error that `attempt` throws; empty if there is none.
+REQUANT_LAZY std::string complaint_of(function_ref<void()> attempt) {
+  const auto run = [&] {
+    attempt();
+    return std::string();
+  };
+  return catching<error>(run, [](const error& cause) { return std::string(cause.what()); });
 }
 
 /// An entry that refuses its operators outright.

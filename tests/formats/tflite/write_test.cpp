@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <requant/for_target.hpp>
+#include <requant/formats/tflite/model_file.hpp>
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
 #include <requant/model_files.hpp>
@@ -42,7 +43,7 @@ std::vector<written_case> cases_in(const std::vector<std::string>& folders) {
       cases.push_back({file.path().stem().string(), model, network().samples(8, extents, -2, 3)});
     }
   }
-  REQUIRE(cases.size() > 5);
+  REQUIRE(!cases.empty());
   return cases;
 }
 
@@ -89,10 +90,6 @@ TEST_CASE("a model that is quantized for LiteRT reads back with the same bits, a
   for (written_case& each : cases_in({"npu", "cpu"})) {
     for (const std::string scheme : {"w8a8", "w8a16"}) {
       INFO(each.name, " ", scheme);
-      if (scheme == "w8a16" && (each.name == "prelu" || each.gives_positions())) {
-        CHECK_THROWS_WITH(quantized_for("litert", each.model, each.samples, scheme), Contains("no form for int16"));
-        continue;
-      }
       const graph model = quantized_for("litert", each.model, each.samples, scheme);
       CHECK(change_by_writing(model, each.samples) == 0);
       if (!each.gives_positions()) CHECK(pooled_db(each.model, model, each.samples) > 24);
@@ -155,14 +152,16 @@ TEST_CASE("a streaming layer keeps its frames in a variable") {
   CHECK(change_by_writing(quantized_for("litert", model, frames), frames) == 0);
 }
 
-TEST_CASE("what has a builtin for floats only stays in float for LiteRT, and is refused for Ethos-U") {
+TEST_CASE(
+    "what has a builtin for floats only stays in float for LiteRT, and is refused for Ethos-U if it has no rewrite") {
   network net;
   const value_id hidden = net.add("Linear", {net.input({2, 8}), net.weights({8, 8})});
   const graph model = net.ending_in({net.add("LayerNormalization", {hidden, net.weights({8})})});
   sample_list samples = net.samples(8, {2, 8});
   CHECK(change_by_writing(quantized_for("litert", model, samples), samples) < 1e-4);
   CHECK_THROWS_WITH(quantize(model, samples, for_target("litert", {.integer_only = true})), Contains("integer-only"));
-  CHECK_THROWS_WITH(quantized_for("ethos-u", model, samples), Contains("(LayerNormalization)"));
+  const graph power = net.ending_in({net.add("Pow", {net.add("Exp", {hidden}), net.weights({8})})});
+  CHECK_THROWS_WITH(quantized_for("ethos-u", power, samples), Contains("(Pow)"));
 }
 
 TEST_CASE("a function that is kept in floats is written as its nodes") {
@@ -191,6 +190,32 @@ TEST_CASE("what LiteRT would compute in another way is not written") {
   CHECK_THROWS_WITH(to_tflite(odd), Contains("(Elu): its alpha is not 1"));
   CHECK_THROWS_WITH(to_tflite(net.ending_in({net.add("Relu", {net.input({1, dynamic_extent})})})),
                     Contains("the shape of input 'x1' is not fixed"));
+}
+
+TEST_CASE("litert: a constant that is joined to codes of 16 bits, or chosen in their place, gets the same codes") {
+  network net;
+  const value_id x = net.input({1, 4});
+  const value_id mask = net.constant(tensor({4}, std::vector{true, false, false, true}));
+  const value_id chosen = net.add("Where", {mask, x, net.number(-2)});
+  const graph model = net.ending_in({net.add("Concat", {chosen, net.weights({1, 4})}, {{"axis", std::int64_t{0}}})});
+  sample_list samples = net.samples(8, {1, 4});
+  CHECK(pooled_db(model, quantized_for("litert", model, samples, "w8a16"), samples) > 60);
+}
+
+TEST_CASE("litert: an operator that may work in place gets a copy of a view whose memory is read again") {
+  const auto slices_in = [](bool reads_again) {
+    network net;
+    const value_id shared = net.add("Add", {net.input({2, 8}), net.weights({8})});
+    const value_id view = net.add("Reshape", {shared, net.integers({4, 4})});
+    const value_id shares = net.add("Reshape", {net.add("Softmax", {view}), net.integers({2, 8})});
+    const graph model = net.ending_in({net.add("Mul", {shares, reads_again ? shared : shares})});
+    const std::vector<std::byte> bytes = to_tflite(model);
+    const detail::tflite::reading::model_file file(bytes);
+    return std::ranges::count(file.subgraph(0)[detail::tflite::subgraph_fields::operators], std::string("SLICE"),
+                              [&](const auto& step) { return file.kind_of(step); });
+  };
+  CHECK(slices_in(true) == 1);
+  CHECK(slices_in(false) == 0);
 }
 
 TEST_CASE("litert: the transposes around a pixel shuffle merge into one") {

@@ -1,4 +1,4 @@
-// The rewrites for Arm's Ethos-U.
+// The rewrites to the operators of the NPU itself.
 #pragma once
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/formats/tflite/export/functions.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/pooling/resize_sampling.hpp>
 #include <requant/passes/tables.hpp>
@@ -20,8 +21,6 @@
 #include <requant/targets/common/recode.hpp>
 
 namespace requant::detail::ethos_u {
-
-inline constexpr std::int64_t longest_stride = 3;
 
 // ---- The identity operator ----
 
@@ -38,11 +37,12 @@ REQUANT_LAZY std::vector<std::int64_t> table_indices(const value& x) {
   return to_vector<std::int64_t>(all_codes(code_range::of_width(8, x.quantized->codes.is_signed())));
 }
 
-/// A Table of codes keeps its entries.
+/// A Table of codes keeps its entries. The NPU has an operator for a leaky ReLU, which would lose its slope here.
 REQUANT_LAZY bool table_to_identity(node& root, graph_editor& edit) {
   const value& x = edit[root.inputs[0]];
   const value& y = edit[root.outputs[0]];
   if (!root.is<ops::table>() || !has_byte_codes(x) || !has_byte_codes(y)) return false;
+  if (tflite::writing::leaky_slope(root)) return false;
   std::vector<std::int64_t> codes = table_indices(x);
   for (std::int64_t& code : codes) {
     code = x.quantized->codes.clamp(code);
@@ -144,29 +144,10 @@ REQUANT_LAZY bool bilinear_resize_to_pool(node& root, graph_editor& edit) {
   return true;
 }
 
-// ---- Layers and data movement ----
+// ---- Layers ----
 
-/// Linear(Flatten(Transpose(x))), with which a channel-first classifier ends, reads x as it lies: its weights are
-/// reordered instead.
-REQUANT_LAZY bool fold_transpose_into_linear(node& root, graph_editor& edit) {
-  const node* view = root.is<ops::linear>() ? edit.producer(root.inputs[0]) : nullptr;
-  if (view == nullptr || !view->is<ops::flatten, ops::reshape>() || !has_plain_weights(root, edit)) return false;
-  const std::optional<shape> order = transposed_by(edit, view->inputs[0]);
-  shape rows = extents_of(edit[view->inputs[0]]);
-  if (!order || order->front() != 0 || rows.size() != order->size() || edit.rank(root.inputs[0]) != 2) return false;
-  const tensor& weights = *edit.constant(root.inputs[1]);
-  rows.front() = weights.extents().front();
-  if (!is_static(rows) || element_count(rows) != weights.size()) return false;
-
-  const tensor reordered = transposed(reshaped(weights, rows), inverse_permutation(*order));
-  const value_id flat = add_integers(edit, root, {dynamic_extent, weights.extents().back()});
-  set_weights(root, edit, reshaped(reordered, weights.extents()));
-  edit.set_input(root, 0,
-                 add_mover(edit, ops::reshape::name, {before_transpose(edit, view->inputs[0]), flat}, {}, ":flat"));
-  return true;
-}
-
-/// Linear becomes a 1 x 1 convolution. Unless its input is an image, the rows become one column of pixels.
+/// Linear becomes a 1 x 1 convolution. Unless its input is an image, the rows become one line of pixels, which
+/// takes the NPU fewer cycles than a column.
 REQUANT_LAZY bool linear_to_conv(node& root, graph_editor& edit) {
   const value& y = edit[root.outputs[0]];
   const bool is_image = edit.rank(root.inputs[0]) == 4;
@@ -177,46 +158,9 @@ REQUANT_LAZY bool linear_to_conv(node& root, graph_editor& edit) {
   set_weights(root, edit, reshaped(weights, {weights.extents().front(), 1, 1, depth}));
   root.op = ops::conv::name;
   if (is_image) return true;
-  const value_id column = add_integers(edit, root, {1, dynamic_extent, 1, depth});
-  edit.set_input(root, 0, add_mover(edit, ops::reshape::name, {root.inputs[0], column}, {}, ":pixels"));
+  const value_id line = add_integers(edit, root, {1, 1, dynamic_extent, depth});
+  edit.set_input(root, 0, add_mover(edit, ops::reshape::name, {root.inputs[0], line}, {}, ":pixels"));
   follow_with(edit, root, ops::reshape::name, {add_integers(edit, root, *y.extents)});
-  return true;
-}
-
-/// The steps of a Slice along an image's height and width become the strides of a 1 x 1 pool.
-REQUANT_LAZY bool slice_steps_to_pool(node& root, graph_editor& edit) {
-  auto axes = sliced_axes(root, edit.model());
-  if (!axes || edit.rank(root.inputs[0]) != 4 || !has_byte_codes(edit[root.inputs[0]])) return false;
-  shape strides{1, 1};
-  for (sliced_axis& sliced : *axes) {
-    const bool fits = (sliced.axis == 1 || sliced.axis == 2) && sliced.step > 1 && sliced.step <= longest_stride;
-    if (fits) strides[sliced.axis - 1] = std::exchange(sliced.step, 1);
-  }
-  if (strides == shape{1, 1}) return false;
-  const value_id kept =
-      add_mover(edit, ops::slice::name, slice_operands(edit, root, root.inputs[0], *axes), {}, ":kept");
-  edit.replace(root, ops::max_pool::name, {kept}, {{"kernel_shape", shape{1, 1}}, {"strides", strides}});
-  return true;
-}
-
-REQUANT_LAZY bool split_to_slices(node& root, graph_editor& edit) {
-  const auto is_known = [&](value_id id) { return id != no_value && edit[id].extents; };
-  if (!root.is<ops::split>() || !std::ranges::all_of(root.outputs, is_known)) return false;
-  const std::size_t axis = resolve_axis(root.as<ops::split>().axis, *edit.rank(root.outputs[0]));
-  const auto length_of = [&](value_id id) { return (*edit[id].extents)[axis]; };
-  if (std::ranges::count(root.outputs, dynamic_extent, length_of) > 0) return false;
-  std::int64_t start = 0;
-  for (const value_id part : root.outputs) {
-    const sliced_axis sliced{axis, start, start + length_of(part)};
-    edit.add_node({edit[part].name,
-                   std::string(ops::slice::name),
-                   slice_operands(edit, root, root.inputs[0], {sliced}),
-                   {part},
-                   {},
-                   {}});
-    start = sliced.end;
-  }
-  edit.erase(root);
   return true;
 }
 

@@ -14,13 +14,14 @@
 #include <requant/passes/tables.hpp>
 #include <requant/targets/common/recode.hpp>
 #include <requant/targets/litert/scales.hpp>
+#include <requant/targets/litert/word_builder.hpp>
 
 namespace requant::detail::litert {
 
 using tflite::writing::builtin_function;
 using tflite::writing::map_of;
 
-/// The function of a Table of codes, at each code of its input.
+/// The function of a Table of codes, at each code of an input of 8 bits, and at every 15th of int16.
 struct sampled_function {
   std::vector<double> x{};
   std::vector<double> y{};
@@ -33,7 +34,8 @@ struct sampled_function {
     if (input.type != output.type) return std::nullopt;
     const auto function = function_of_body(table.bodies[0], edit.operators());
     sampled_function sampled{.tolerance = map_of(output).scale / 16};
-    for (std::int64_t code = input.quantized->codes.min; code <= input.quantized->codes.max; ++code) {
+    const std::int64_t spacing = input.quantized->codes == qint<16>::codes ? 15 : 1;  // which meets both ends
+    for (std::int64_t code = input.quantized->codes.min; code <= input.quantized->codes.max; code += spacing) {
       sampled.y.push_back(function(sampled.x.emplace_back(map_of(input).dequantize(code))));
     }
     return sampled;
@@ -42,6 +44,14 @@ struct sampled_function {
   bool follows(const auto& function) const {
     return std::ranges::equal(x, y,
                               [&](double at, double result) { return std::abs(function(at) - result) <= tolerance; });
+  }
+
+  /// The same for a builtin, which may have a pole at 0.
+  REQUANT_LAZY bool follows_builtin(const builtin_function& function) const {
+    return std::ranges::equal(x, y, [&](double at, double result) {
+      const double found = function(static_cast<float>(at));
+      return found == result || std::abs(found - result) <= tolerance;
+    });
   }
 };
 
@@ -90,7 +100,7 @@ REQUANT_LAZY bool table_to_builtin(node& root, graph_editor& edit) {
   const std::optional<sampled_function> f = sampled_function::of(root, edit);
   if (!f) return false;
   for (const builtin_function& function : tflite::writing::functions_for(root, edit.model().arithmetic)) {
-    if (!f->follows([&](double at) { return double{function(static_cast<float>(at))}; })) continue;
+    if (!f->follows_builtin(function)) continue;
     const quantization codes = function.codes_for(y);
     const std::optional<tensor> entries = function.entries(x, codes);
     if (!entries) continue;
@@ -109,14 +119,9 @@ REQUANT_LAZY bool split_swish(node& root, graph_editor& edit) {
   const builtin_function sigmoid{tflite::builtin::logistic};
   if (!f || !f->follows([&](double at) { return at * sigmoid(static_cast<float>(at)); })) return false;
   const quantization codes = sigmoid.codes_for(edit[x]);
-  const std::optional<tensor> entries = sigmoid.entries(edit[x], codes);
-  if (!entries) return false;
+  if (!sigmoid.entries(edit[x], codes)) return false;
 
-  const value_id gate = edit.add_node(ops::table::name, {x}, {{"entries", share(*entries)}},
-                                      with_codes(edit, root.outputs[0], ":gate", codes));
-  graph& body = edit.producer(gate)->bodies.emplace_back();
-  const value_id argument = body.add_input(root.name + ":gate:x", dtype::float32, {});
-  body.outputs = {body.add_node(root.name + ":gate:body", ops::sigmoid::name, {argument})};
+  const value_id gate = word_builder<>(root, edit).function(sigmoid.code, {ops::sigmoid::name}, x, codes);
   edit.replace(root, ops::mul::name, {x, gate});
   return true;
 }

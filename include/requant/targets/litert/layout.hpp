@@ -36,6 +36,26 @@ REQUANT_LAZY bool sink_dequantize(node& root, graph_editor& edit) {
   return true;
 }
 
+/// Linear(Flatten(Transpose(x))), with which a channel-first classifier ends, reads x as it lies: its weights are
+/// reordered instead.
+REQUANT_LAZY bool fold_transpose_into_linear(node& root, graph_editor& edit) {
+  const node* view = root.is<ops::linear>() ? edit.producer(root.inputs[0]) : nullptr;
+  if (view == nullptr || !view->is<ops::flatten, ops::reshape>() || !has_plain_weights(root, edit)) return false;
+  const std::optional<shape> order = transposed_by(edit, view->inputs[0]);
+  shape rows = extents_of(edit[view->inputs[0]]);
+  if (!order || order->front() != 0 || rows.size() != order->size() || edit.rank(root.inputs[0]) != 2) return false;
+  const tensor& weights = *edit.constant(root.inputs[1]);
+  rows.front() = weights.extents().front();
+  if (!is_static(rows) || element_count(rows) != weights.size()) return false;
+
+  const tensor reordered = transposed(reshaped(weights, rows), inverse_permutation(*order));
+  const value_id flat = add_integers(edit, root, {dynamic_extent, weights.extents().back()});
+  set_weights(root, edit, reshaped(reordered, weights.extents()));
+  edit.set_input(root, 0,
+                 add_mover(edit, ops::reshape::name, {before_transpose(edit, view->inputs[0]), flat}, {}, ":flat"));
+  return true;
+}
+
 /// The coarsest axes of which those of two shapes are both made.
 class shared_axes {
  public:

@@ -10,17 +10,21 @@
 #include <vector>
 
 #include <requant/formats/tflite/export/arithmetic.hpp>
+#include <requant/ops/qdq/codes.hpp>
 #include <requant/targets/circle/passes.hpp>
 #include <requant/targets/common/editing.hpp>
 
 namespace requant::detail::litert {
 
 /// One width for each operator. A builtin saturates at the ends of its type, so symmetric codes gain the lowest.
+/// A Table needs an entry for every code of the type.
 REQUANT_LAZY quantization builtin_codes(const node& subject, value_id id, const graph_editor& edit) {
   quantization wanted = circle::one_width(subject, id, edit);
   const bool is_symmetric = wanted.codes.min == -wanted.codes.max;
   const bool fills_type = wanted.codes.max == INT8_MAX || wanted.codes.max == INT16_MAX;
-  if (!edit[id].constant && is_symmetric && fills_type) --wanted.codes.min;
+  const bool is_handed_on = !edit[id].constant || subject.is<ops::concat, ops::pad, ops::where>();
+  if (is_handed_on && is_symmetric && fills_type) --wanted.codes.min;
+  if (subject.is<ops::table>() && wanted.storage() == dtype::int16) wanted.codes = qint<16>::codes;
   return wanted;
 }
 
@@ -137,6 +141,26 @@ REQUANT_LAZY bool skip_requantize(node& root, graph_editor& edit) {
     return true;
   }
   return false;
+}
+
+/// A Requantize that holds numbers within the range of its input makes it needless to hold them there. So it reads
+/// through another Requantize, and int16 before it gets all its codes, which spares the file a clamp.
+REQUANT_LAZY bool saturate_once(node& root, graph_editor& edit) {
+  value& x = edit[root.inputs[0]];
+  const value& y = edit[root.outputs[0]];
+  const node* source = edit.producer(root.inputs[0]);
+  if (!root.is<ops::requantize>() || source == nullptr || !has_one_scale(x) || !has_one_scale(y)) return false;
+  const real_range held = range_of(quantization_of(x));
+  const real_range kept = range_of(quantization_of(y));
+  const float step = std::max(quantization_of(x).per_tensor().scale, quantization_of(y).per_tensor().scale);
+  if (kept.min < held.min - step || kept.max > held.max + step) return false;
+  if (source->is<ops::requantize>() && (edit[source->inputs[0]].type != dtype::int16 || y.type != dtype::uint8)) {
+    edit.set_input(root, 0, source->inputs[0]);
+    return true;
+  }
+  const bool computes = source->is<ops::add, ops::conv, ops::linear, ops::matmul, ops::mul, ops::sub>();
+  if (!computes || x.type != dtype::int16 || edit.sole_user(root.inputs[0]) == nullptr) return false;
+  return std::exchange(x.quantized.value().codes, qint<16>::codes) != qint<16>::codes;
 }
 
 }  // namespace requant::detail::litert

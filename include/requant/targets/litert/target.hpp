@@ -15,6 +15,9 @@ namespace detail {
 /// The passes of that target which only spare the file some transposes.
 REQUANT_API std::vector<pass> channel_last_passes();
 
+/// The passes that lead to builtin operators, for a target that `objects` to some. `early` run before codes change.
+REQUANT_API std::vector<pass> builtin_passes(const node_objection& objects, const std::vector<pass>& early);
+
 }  // namespace detail
 }  // namespace requant
 

@@ -1,6 +1,7 @@
 // What a .tflite file takes and gives: fixed shapes, codes in place of floats, and pictures with their channels last.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -28,7 +29,8 @@ REQUANT_LAZY bool transposes_by(const node& subject, const shape& order) {
 }
 
 REQUANT_LAZY bool keeps_places(const node& subject) {
-  return subject.is<ops::cast, ops::dequantize, ops::identity, ops::quantize, ops::requantize, ops::table>();
+  return subject.is<ops::cast, ops::dequantize, ops::ethosu_identity, ops::identity, ops::quantize, ops::requantize,
+                    ops::table>();
 }
 
 /// Where nothing but conversions comes before a picture's channels are moved last, the input has them there.
@@ -75,6 +77,20 @@ REQUANT_LAZY void narrow_positions(rewriter& edit, value_id output) {
   for (const value_id id : chain) {
     edit[id].type = dtype::int32;
   }
+}
+
+/// Vela leaves a tensor without axes to the CPU.
+REQUANT_LAZY void give_scalars_an_axis(graph& model) {
+  for (value& held : model.values) {
+    if (!held.constant && held.extents == shape{}) held.extents = shape{1};
+  }
+}
+
+REQUANT_LAZY void fit_ends(rewriter& edit) {
+  if (edit.model().arithmetic == arithmetic_kind::ethos_u) give_scalars_an_axis(edit.model());
+  std::ranges::for_each(edit.model().inputs, [&](value_id id) { take_channels_last(edit, id); });
+  std::ranges::for_each(edit.model().outputs, [&](value_id id) { give_channels_last(edit, id); });
+  std::ranges::for_each(edit.model().outputs, [&](value_id id) { narrow_positions(edit, id); });
 }
 
 /// Whether a node gives plain integers the scale 1, so that they are codes.

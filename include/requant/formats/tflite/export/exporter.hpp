@@ -12,9 +12,11 @@
 #include <requant/analysis/annotate.hpp>
 #include <requant/analysis/infer.hpp>
 #include <requant/formats/tflite/export/ends.hpp>
+#include <requant/formats/tflite/export/ethos_u.hpp>
 #include <requant/formats/tflite/export/functions.hpp>
 #include <requant/formats/tflite/export/movement.hpp>
 #include <requant/formats/tflite/export/resize.hpp>
+#include <requant/formats/tflite/export/shared_memory.hpp>
 #include <requant/formats/tflite/export/state.hpp>
 #include <requant/graph/structure.hpp>
 
@@ -22,7 +24,7 @@ namespace requant::detail::tflite::writing {
 
 REQUANT_LAZY void write_node(const node_export& subject) {
   const auto* rule = find_rule<node_writer>({layer_writers(), arithmetic_writers(), function_writers(),
-                                             movement_writers(), resize_writers(), state_writers()},
+                                             movement_writers(), resize_writers(), state_writers(), ethos_u_writers()},
                                             subject.source.op);
   require(rule != nullptr, "the target has no such operator");
   rule->action(subject);
@@ -51,9 +53,7 @@ REQUANT_LAZY class exporter {
   exporter(graph model, const registry& operators) : model_(prepared(std::move(model), operators)), edit_(model_) {}
 
   file_model run() && {
-    std::ranges::for_each(model_.inputs, [&](value_id id) { take_channels_last(edit_, id); });
-    std::ranges::for_each(model_.outputs, [&](value_id id) { give_channels_last(edit_, id); });
-    std::ranges::for_each(model_.outputs, [&](value_id id) { narrow_positions(edit_, id); });
+    fit_ends(edit_);
     std::ranges::for_each(model_.inputs, [&](value_id id) { declare_input(id); });
     write_nodes();
     std::ranges::for_each(model_.outputs, [&](value_id id) { declare_output(id); });
@@ -62,6 +62,8 @@ REQUANT_LAZY class exporter {
       file_.main.operators.insert(file_.main.operators.begin(), {builtin::call_once, {}, {}, options});
     }
     drop_unused(file_.main);
+    copy_views_that_are_overwritten(file_.main);
+    if (model_.arithmetic == arithmetic_kind::ethos_u) shield_long_strides(file_.main);
     name_tensors();
     return std::move(file_);
   }

@@ -7,6 +7,7 @@
 
 #include <requant/formats/tflite/export/arithmetic.hpp>
 #include <requant/formats/tflite/export/builtin_tables.hpp>
+#include <requant/formats/tflite/export/ramps.hpp>
 
 namespace requant::detail::tflite::writing {
 
@@ -26,6 +27,7 @@ REQUANT_LAZY void write_clip(const node_export& subject) {
 }
 
 REQUANT_LAZY file_options options_of(const builtin_function& function) {
+  if (function.approximates) return file_options{gelu_options::type}.set(gelu_options::approximate, true);
   if (function.code != builtin::leaky_relu) return {};
   return file_options{leaky_relu_options::type}.set(leaky_relu_options::alpha, function.alpha);
 }
@@ -70,37 +72,64 @@ REQUANT_LAZY void write_reciprocal(const node_export& subject) {
 
 // ---- Codes ----
 
-/// The builtins that a Table may stand for. TFLite Micro has the last three for floats only, so they are for Ethos-U,
-/// which has no GATHER.
+/// The slope of a Table that LEAKY_RELU may stand for.
+REQUANT_LAZY std::optional<float> leaky_slope(const node& table) {
+  if (table.bodies.size() != 1 || table.bodies[0].nodes.size() != 1) return std::nullopt;
+  const node& only = table.bodies[0].nodes[0];
+  const float alpha = only.is<ops::leaky_relu>() ? only.as<ops::leaky_relu>().alpha : 0;
+  return alpha > 0 && alpha < 1 ? std::optional(alpha) : std::nullopt;
+}
+
+/// The builtins that a Table may stand for. TFLite Micro lacks most of the last, or rounds them in another way, so they
+/// are for Ethos-U.
 REQUANT_LAZY std::vector<builtin_function> functions_for(const node& table, arithmetic_kind arithmetic) {
-  std::vector<builtin_function> all{{builtin::logistic}, {builtin::tanh}, {builtin::hard_swish}};
-  for (const graph& body : table.bodies) {
-    if (body.nodes.size() != 1 || !body.nodes[0].is<ops::leaky_relu>()) continue;
-    const float alpha = body.nodes[0].as<ops::leaky_relu>().alpha;
-    if (alpha > 0 && alpha < 1) all.push_back({builtin::leaky_relu, alpha});
-  }
-  if (arithmetic == arithmetic_kind::ethos_u) all.insert(all.end(), {{builtin::gelu}, {builtin::elu}, {builtin::exp}});
+  std::vector<builtin_function> all{{builtin::logistic}, {builtin::tanh}, {builtin::hard_swish}, {builtin::abs}};
+  if (const std::optional<float> alpha = leaky_slope(table)) all.push_back({builtin::leaky_relu, *alpha});
+  if (arithmetic != arithmetic_kind::ethos_u) return all;
+  all.insert(all.end(), {{builtin::rsqrt},
+                         {builtin::gelu},
+                         {.code = builtin::gelu, .approximates = true},
+                         {builtin::elu},
+                         {builtin::exp},
+                         {builtin::log}});
   return all;
 }
 
-/// A builtin, if one gives the very same entries. Otherwise the codes are indices into the entries.
-REQUANT_LAZY void write_table(const node_export& table) {
+/// The builtin that gives the very same entries, for each code of the type of a node's input.
+REQUANT_LAZY std::optional<builtin_function> builtin_with(const tensor& entries, const node& table,
+                                                          const graph& model) {
+  const value& x = model.values[table.inputs[0]];
+  const value& y = model.values[table.outputs[0]];
+  for (const builtin_function& function : functions_for(table, model.arithmetic)) {
+    if (function.codes_for(y) == y.quantized && function.gives(entries, x, quantization_of(y))) return function;
+  }
+  return std::nullopt;
+}
+
+/// Without such a builtin the codes are indices into the entries. Ethos-U gets ramps for int8, which keep every bit.
+REQUANT_LAZY void write_lookup(const node_export& table, const tensor& entries) {
   const auto& make = table.make;
   const value& x = table.input(0);
   const value& y = table.output();
+  require_real(x);
+  require_real(y);
+  if (const std::optional<builtin_function> function = builtin_with(entries, table.source, table.model)) {
+    return table.give(
+        make.emit(function->code, {table.in(0)}, make.like(y, table.result_shape()), options_of(*function)));
+  }
+  if (table.model.arithmetic == arithmetic_kind::ethos_u && x.type == dtype::int8) return write_ramps(table, entries);
+  const tensor_id codes = make.cast(table.in(0), dtype::int32);
+  const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));
+  table.give(make.gather(make.constant(entries, y.quantized), indices, 0));
+}
+
+REQUANT_LAZY void write_table(const node_export& table) {
+  const value& x = table.input(0);
   const auto op = table.as<ops::table>();
   require(op.entries && !op.form, "it has no entry for each code");
   require_real(x);
-  require_real(y);
   require(quantization_of(x).codes == codes_of_type(x), "its input does not have all the codes of ", x.type);
-  for (const builtin_function& function : functions_for(table.source, table.model.arithmetic)) {
-    if (function.codes_for(y) != y.quantized || function.entries(x, quantization_of(y)) != *op.entries) continue;
-    return table.give(
-        make.emit(function.code, {table.in(0)}, make.like(y, table.result_shape()), options_of(function)));
-  }
-  const tensor_id codes = make.cast(table.in(0), dtype::int32);
-  const tensor_id indices = make.with_number(builtin::add, codes, static_cast<double>(-codes_of_type(x).min));
-  table.give(make.gather(make.constant(*op.entries, y.quantized), indices, 0));
+  write_lookup(table, *op.entries);
 }
 
 REQUANT_LAZY rule_table<node_writer> function_writers() {

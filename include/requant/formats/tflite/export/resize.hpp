@@ -49,6 +49,12 @@ struct builtin_sampling {
     return std::remainder(step_of(axis), has_half_pixels ? 0x1p-9F : 0x1p-10F) == 0;
   }
 
+  REQUANT_LAZY tensor_id emit(const file_builder<>& make, bool is_nearest, tensor_id image, const shape& result) const {
+    return make.emit(is_nearest ? builtin::resize_nearest_neighbor : builtin::resize_bilinear,
+                     {image, make.integers({result[1], result[2]})}, make.like(image, result),
+                     is_nearest ? as<resize_nearest_neighbor_options>() : as<resize_bilinear_options>());
+  }
+
   template <class Options>
   file_options as() const {
     return file_options{Options::type}
@@ -57,11 +63,11 @@ struct builtin_sampling {
   }
 };
 
-REQUANT_LAZY std::vector<resized_axis> resized_axes(const node_export& subject) {
+REQUANT_LAZY std::vector<resized_axis> resized_axes(const export_context& subject) {
   const shape& x = subject.extents(0);
   std::vector<resized_axis> axes;
   for (std::size_t axis = 0; axis < x.size(); ++axis) {
-    const std::int64_t output = subject.result_shape()[axis];
+    const std::int64_t output = subject.output().extents.value().at(axis);
     axes.push_back({x[axis], output, static_cast<double>(output), static_cast<double>(x[axis])});
   }
   const auto scales = subject.source.has_input(2) ? to_vector<float>(subject.constant(2)) : std::vector<float>{};
@@ -74,22 +80,39 @@ REQUANT_LAZY std::vector<resized_axis> resized_axes(const node_export& subject) 
   return axes;
 }
 
+/// Where a Resize takes its samples.
+REQUANT_LAZY struct resize_plan {
+  std::vector<resized_axis> axes;
+  coordinate_mode mode{};
+  nearest_rule rule{};
+  bool is_nearest = false;
+  bool is_plain = false;  ///< it neither crops nor keeps an aspect ratio
+
+  explicit resize_plan(const export_context& subject) : axes(resized_axes(subject)) {
+    const auto op = subject.as<ops::resize>();
+    const auto position_in = [](const auto& names, const std::string& name) {
+      return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
+    };
+    mode = coordinate_mode{position_in(coordinate_mode_names, op.coordinate_transformation_mode)};
+    rule = nearest_rule{position_in(nearest_rule_names, op.nearest_mode)};
+    is_nearest = op.mode == "nearest";
+    is_plain = mode != coordinate_mode::tf_crop_and_resize && op.keep_aspect_ratio_policy == "stretch";
+  }
+
+  shape nearest_sources(const resized_axis& axis) const { return axis.nearest_sources(mode, rule); }
+};
+
 /// A nearest resize that neither builtin does becomes a GATHER along each axis.
 REQUANT_LAZY void write_resize(const node_export& subject) {
   const auto& make = subject.make;
   const auto op = subject.as<ops::resize>();
-  const auto position_in = [](const auto& names, const std::string& name) {
-    return static_cast<std::uint8_t>(std::ranges::find(names, name) - names.begin());
-  };
-  const coordinate_mode mode{position_in(coordinate_mode_names, op.coordinate_transformation_mode)};
-  const nearest_rule rule{position_in(nearest_rule_names, op.nearest_mode)};
-  const bool is_nearest = op.mode == "nearest";
+  const shape& result = subject.result_shape();
+  const resize_plan<> plan(subject);
+  const std::vector<resized_axis>& axes = plan.axes;
   require(op.mode != "cubic" && !op.antialias, "it is cubic, or antialiases");
-  require(mode != coordinate_mode::tf_crop_and_resize && op.keep_aspect_ratio_policy == "stretch",
-          "it crops, or keeps an aspect ratio");
+  require(plan.is_plain, "it crops, or keeps an aspect ratio");
   require_real(subject.input(0));
   tensor_id x = subject.moved_in(0);
-  const std::vector<resized_axis> axes = resized_axes(subject);
 
   const bool is_channel_first = axes.size() == 4 && !axes[3].is_unchanged();
   const shape order = is_channel_first ? shape{0, 2, 3, 1} : shape{0, 1, 2, 3};
@@ -97,20 +120,16 @@ REQUANT_LAZY void write_resize(const node_export& subject) {
   const bool is_image = axes.size() == 4 && axis_at(0).is_unchanged() && axis_at(3).is_unchanged();
   for (const builtin_sampling sampling : {builtin_sampling{}, {.has_half_pixels = true}, {.aligns_corners = true}}) {
     const auto fits = [&](const resized_axis& axis) {
-      if (is_nearest) return sampling.picks(axis, axis.nearest_sources(mode, rule));
-      return sampling.interpolates(axis, mode) && (!subject.input(0).quantized || sampling.has_exact_step(axis));
+      if (plan.is_nearest) return sampling.picks(axis, plan.nearest_sources(axis));
+      return sampling.interpolates(axis, plan.mode) && (!subject.input(0).quantized || sampling.has_exact_step(axis));
     };
     if (!is_image || !fits(axis_at(1)) || !fits(axis_at(2))) continue;
-    const tensor_id y =
-        make.emit(is_nearest ? builtin::resize_nearest_neighbor : builtin::resize_bilinear,
-                  {make.transpose(x, order), make.integers({axis_at(1).output, axis_at(2).output})},
-                  make.like(x, permuted(subject.result_shape(), order)),
-                  is_nearest ? sampling.as<resize_nearest_neighbor_options>() : sampling.as<resize_bilinear_options>());
+    const tensor_id y = sampling.emit(make, plan.is_nearest, make.transpose(x, order), permuted(result, order));
     return subject.give(make.transpose(y, inverse_permutation(order)));
   }
-  require(is_nearest, "RESIZE_BILINEAR does not sample the same places", make[x].quantized ? " on codes" : "");
+  require(plan.is_nearest, "RESIZE_BILINEAR does not sample the same places", make[x].quantized ? " on codes" : "");
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    if (!axes[axis].is_unchanged()) x = make.gather(x, make.integers(axes[axis].nearest_sources(mode, rule)), axis);
+    if (!axes[axis].is_unchanged()) x = make.gather(x, make.integers(plan.nearest_sources(axes[axis])), axis);
   }
   subject.give(x);
 }
