@@ -48,6 +48,11 @@ target_include_directories(test-pinned-record PRIVATE ${CMAKE_CURRENT_SOURCE_DIR
 target_compile_options(test-pinned-record PRIVATE -O0)
 target_link_libraries(test-pinned-record PRIVATE requant-linked-program)
 
+add_executable(test-single-operators lowering/write_single_operators.cpp)
+target_include_directories(test-single-operators PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(test-single-operators PRIVATE -O0)
+target_link_libraries(test-single-operators PRIVATE requant-linked-program)
+
 if(TARGET requant-cli)
   foreach(group IN ITEMS usage bad_input state pictures labels sounds inputs fashion compass lower finetune calibration
       integer_only)
