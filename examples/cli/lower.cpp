@@ -81,8 +81,7 @@ void save_for(const std::string& target, const requant::graph& model, const std:
 }
 
 void lower(const arguments& given) {
-  requant::lowering_target target = target_called(given.lower.target);
-  if (is_tflite(given.output)) target = requant::device_called(target.name).value_or(target);
+  const requant::lowering_target target = target_called(given.lower.target);
   requant::check_model_writable(given.output);
   const requant::graph model = load(given.model);
   const auto samples = given.data.paths.empty() ? nullptr : std::make_unique<sample_set>(given.data, model);

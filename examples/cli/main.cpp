@@ -102,6 +102,11 @@ void add_model(CLI::App& command, model_arguments& model) {
       ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,
                   "Make an input a constant: a number, numbers with commas between, or a .npy file");
+  command
+      .add_option("--tflite-arithmetic", model.tflite_arithmetic,
+                  "Whose bits a quantized .tflite file gives: litert (the default), or micro for TFLite Micro")
+      ->check(CLI::IsMember({"litert", "micro"}))
+      ->option_text("NAME");
 }
 
 void add_images(CLI::App& command, image_arguments& images) {
@@ -230,7 +235,8 @@ void add_quantizing(CLI::App& command, arguments& given) {
   command
       .add_option("--target", given.quantize.target,
                   "Quantize, lower and write for onnxruntime (the default for .onnx), openvino, tensorrt,\n"
-                  "litert (the default for .tflite), ethos-u, circle, cadence, tosa, akida or zhouyi")
+                  "litert (the default for .tflite), ethos-u (or ethos-u55, ethos-u65, ethos-u85), circle, cadence,\n"
+                  "tosa, akida or zhouyi")
       ->type_name("NAME");
   command.add_option("--bound-weights", given.quantize.bound, "Give up a few decibels for faster kernels on AVX2")
       ->transform(CLI::IsMember({"pairs", "quads"}, CLI::ignore_case));
@@ -342,7 +348,9 @@ void stream_options(CLI::App& command, arguments& given) {
 
 void lower_options(CLI::App& command, arguments& given) {
   add_model(command, given.model);
-  command.add_option("--target", given.lower.target, "litert, ethos-u, circle, cadence, tosa, akida or zhouyi")
+  command
+      .add_option("--target", given.lower.target,
+                  "litert, ethos-u (or ethos-u55, ethos-u65, ethos-u85), circle, cadence, tosa, akida or zhouyi")
       ->required()
       ->type_name("NAME");
   add_output(command, given, "The lowered model, which is written only if the target accepts all of it");

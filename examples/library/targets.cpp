@@ -1,3 +1,2 @@
 // The passes and limits of each device.
 #include <requant/targets/cadence/target.ipp>
-#include <requant/targets/ethos_u/target.ipp>

@@ -116,7 +116,7 @@ REQUANT_LAZY void write_table_for(const node_export& table, circle_runtime runti
   if (make[codes].type == dtype::int8)
     codes = make.emit(builtin::quantize, {codes}, as_unsigned_bytes(make.like(codes)));
   // onert takes the scale off the tensor that a CAST reads, for all its readers and its writer. So that is a copy.
-  table.give(look_up(table, make.copy(codes, make.dims(codes))));
+  table.give(look_up(table, *table.as<ops::table>().entries, make.copy(codes, make.dims(codes))));
 }
 
 template <circle_runtime Runtime>
