@@ -90,9 +90,10 @@ REQUANT_LAZY class layer_writer {
   void convolve() {
     const bool is_first = layer_.kind == layer_kind::input_conv;
     const bool is_depthwise = layer_.kind == layer_kind::depthwise;
-    call_.op = is_first ? "QuantizedInputConv2D" : is_depthwise ? "QuantizedDepthwise2D" : "QuantizedConv2D";
+    call_.op = is_depthwise ? "QuantizedDepthwise2D" : "QuantizedConv2D";
     std::string fill;
     if (is_first) {
+      call_.op = "QuantizedInputConv2D";
       const std::string list = call_.real("x_pad_value", converted(vector_tensor(layer_.padding_values), dtype::uint8));
       fill = call_.aside("Reshape", {list, call_.integers({-1, 1, 1})});
       call_.then("Sub", {fill});

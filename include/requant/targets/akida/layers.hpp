@@ -41,10 +41,11 @@ struct channel_line {
 
     const tensor reals = reshaped(dequantize_tensor(*fixed.constant, *fixed.quantized), {count});
     channel_line line{subject.inputs[live]};
-    const bool subtracts = subject.is<ops::sub>();
+    const double own_sign = subject.is<ops::sub>() && live == 1 ? -1 : 1;
+    const double constant_sign = subject.is<ops::sub>() && live == 0 ? -1 : 1;
     for (const double number : to_vector<double>(broadcast_to(reals, {extents.back()}))) {
-      line.slopes.push_back(subject.is<ops::mul>() ? number : subtracts && live == 1 ? -1 : 1);
-      line.offsets.push_back(subject.is<ops::mul>() ? 0 : subtracts && live == 0 ? -number : number);
+      line.slopes.push_back(subject.is<ops::mul>() ? number : own_sign);
+      line.offsets.push_back(subject.is<ops::mul>() ? 0 : constant_sign * number);
     }
     return line;
   }
