@@ -90,7 +90,9 @@ REQUANT_LAZY class network_builder {
         last = append(std::move(each), subject.name, last);
       }
     }
-    givers_[subject.outputs[0]] = last;
+    // A device cannot start a skip connection at the layer that reads its bytes.
+    const bool forks = made_.layers[last].kind == layer_kind::input_conv && links_.users(subject.outputs[0]).size() > 1;
+    givers_[subject.outputs[0]] = forks ? copy_of(last) : last;
   }
 
   layer_id push(placed_layer added) {
