@@ -48,6 +48,12 @@ REQUANT_LAZY picks picks_of_resize(const node& root, const graph_editor& edit) {
   return found;
 }
 
+REQUANT_LAZY picks picks_of(const node& root, const graph_editor& edit) {
+  if (root.is<ops::resize>()) return picks_of_resize(root, edit);
+  const shape x = extents_of(edit[root.inputs[0]]);
+  return root.is<ops::gather>() ? picks_of_gather(root, edit, x) : picks_of_slice(root, edit, x);
+}
+
 /// Indices that count up make one Slice.
 REQUANT_LAZY std::vector<sliced_axis> runs_of(std::size_t axis, const shape& indices) {
   std::vector<sliced_axis> runs;
@@ -61,13 +67,9 @@ REQUANT_LAZY std::vector<sliced_axis> runs_of(std::size_t axis, const shape& ind
 REQUANT_LAZY bool picks_to_slices(node& root, graph_editor& edit) {
   constexpr std::size_t most_runs = 1024;
   if (!litert::maps_fixed_codes(root, edit)) return false;
-  const shape x = extents_of(edit[root.inputs[0]]);
-  const picks wanted = root.is<ops::gather>()  ? picks_of_gather(root, edit, x)
-                       : root.is<ops::slice>() ? picks_of_slice(root, edit, x)
-                                               : picks_of_resize(root, edit);
   std::vector<std::vector<sliced_axis>> stages;
   std::size_t count = 0;
-  for (const auto& [axis, indices] : wanted) {
+  for (const auto& [axis, indices] : picks_of(root, edit)) {
     count += stages.emplace_back(runs_of(axis, indices)).size();
   }
   const bool is_one_slice = root.is<ops::slice>() && count == stages.size();
