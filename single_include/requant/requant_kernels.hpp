@@ -538,11 +538,19 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 #endif
 
 // The vector code that the compiler's flags allow, where no one macro says so on every compiler.
-#if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#if defined(__wasm_simd128__)
+#define REQUANT_WASM_SIMD
+#elif defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define REQUANT_X86
+#endif
+#if defined(REQUANT_X86) && defined(__AVX2__)
+#define REQUANT_AVX2
 #endif
 #if defined(__AVXVNNI__) && defined(__AVX2__)
 #define REQUANT_AVX_VNNI
+#endif
+#if defined(__AVX512BW__) && defined(__AVX512CD__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define REQUANT_AVX512
 #endif
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)
 #define REQUANT_AVX512_VNNI
@@ -553,11 +561,26 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 #if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
 #define REQUANT_NEON_DOT
 #endif
+#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)
+#define REQUANT_NEON_I8MM
+#endif
+#if defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M' && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN)
+#define REQUANT_ARM_DSP
+#endif
+#if defined(REQUANT_ARM_DSP) && defined(__ARM_FEATURE_MVE)
+#define REQUANT_HELIUM
+#endif
 
 /// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
 /// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
-#if defined(REQUANT_AVX512_VNNI)
+#if defined(REQUANT_WASM_SIMD)
+#define REQUANT_TARGET for_wasm_simd
+#elif defined(REQUANT_AVX512) && defined(REQUANT_AVX512_VNNI)
 #define REQUANT_TARGET for_avx512_vnni
+#elif defined(REQUANT_AVX512)
+#define REQUANT_TARGET for_avx512_bw
+#elif defined(REQUANT_AVX512_VNNI)
+#define REQUANT_TARGET for_avx512_vl_vnni
 #elif defined(__AVX512F__)
 #define REQUANT_TARGET for_avx512
 #elif defined(REQUANT_AVX_VNNI)
@@ -574,10 +597,16 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 #define REQUANT_TARGET for_ssse3
 #elif defined(REQUANT_X86)
 #define REQUANT_TARGET for_sse2
+#elif defined(REQUANT_NEON_I8MM)
+#define REQUANT_TARGET for_neon_i8mm
 #elif defined(REQUANT_NEON_DOT)
 #define REQUANT_TARGET for_neon_dot
 #elif defined(REQUANT_NEON)
 #define REQUANT_TARGET for_neon
+#elif defined(REQUANT_HELIUM)
+#define REQUANT_TARGET for_helium
+#elif defined(REQUANT_ARM_DSP)
+#define REQUANT_TARGET for_arm_dsp
 #else
 #define REQUANT_TARGET for_scalar
 #endif
@@ -1550,15 +1579,21 @@ enum class isa : std::uint8_t {
   sse2,
   avx2,
   avx_vnni,
+  avx512_bw,
   avx512_vnni,
   neon,
   neon_dot,
+  neon_i8mm,
+  wasm_simd,
+  arm_dsp,
+  helium,
 };
 
 namespace detail {
 
 inline constexpr auto isa_names =
-    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-vnni", "neon", "neon-dot"});
+    std::to_array<std::string_view>({"best", "scalar", "sse2", "avx2", "avx-vnni", "avx512-bw", "avx512-vnni", "neon",
+                                     "neon-dot", "neon-i8mm", "wasm-simd", "arm-dsp", "helium"});
 
 }  // namespace detail
 
@@ -1572,7 +1607,7 @@ constexpr std::string_view to_string(isa set) noexcept { return detail::isa_name
 
 #include <cmath>
 
-#if !defined(REQUANT_X86) && !defined(REQUANT_NEON)
+#if !defined(REQUANT_X86) && !defined(REQUANT_NEON) && !defined(REQUANT_WASM_SIMD)
 
 namespace requant::xsimd {
 
@@ -1602,6 +1637,144 @@ namespace requant::detail {
 void load_int16(const auto&...);
 
 }  // namespace requant::detail
+
+#endif
+
+// ---- requant/simd/wasm/batch.hpp ----
+// Stands in for xsimd on WebAssembly, which it serves only from version 11.2, and only under Emscripten. This is the
+// part of its interface that the kernels use.
+
+#if defined(REQUANT_WASM_SIMD)
+
+#include <wasm_simd128.h>
+
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace requant::xsimd {
+
+struct simd128 {
+  static constexpr bool supported() noexcept { return true; }
+};
+
+/// All ones in each lane where a comparison holds.
+struct batch_bool {
+  v128_t data;
+
+  friend batch_bool operator&(batch_bool a, batch_bool b) noexcept { return {wasm_v128_and(a.data, b.data)}; }
+};
+
+template <class T, class Registers>
+class batch {
+  /// Sums and products of integers wrap.
+  using wrapping = typename std::conditional_t<std::integral<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  using vector [[gnu::vector_size(16)]] = T;
+  using wrapping_vector [[gnu::vector_size(16)]] = wrapping;
+
+ public:
+  using value_type = T;
+
+  static constexpr std::size_t size = sizeof(v128_t) / sizeof(T);
+
+  batch() = default;
+  batch(v128_t bits) noexcept : data_(bits) {}
+  batch(T value) noexcept : batch(of(value - vector{})) {}  // a sum would lose the sign of a zero
+
+  operator v128_t() const noexcept { return data_; }
+
+  /// From and to the compiler's own vectors.
+  static batch of(auto lanes) noexcept { return __builtin_bit_cast(v128_t, lanes); }
+  vector lanes() const noexcept { return __builtin_bit_cast(vector, data_); }
+  T get(std::size_t lane) const noexcept { return lanes()[lane]; }
+
+  static batch load_unaligned(const T* source) noexcept { return wasm_v128_load(source); }
+  void store_unaligned(T* target) const noexcept { wasm_v128_store(target, data_); }
+  void store_aligned(T* target) const noexcept { store_unaligned(target); }
+
+  friend batch operator+(batch a, batch b) noexcept { return of(a.wrapped() + b.wrapped()); }
+  friend batch operator-(batch a, batch b) noexcept { return of(a.wrapped() - b.wrapped()); }
+  friend batch operator*(batch a, batch b) noexcept { return of(a.wrapped() * b.wrapped()); }
+  friend batch operator/(batch a, batch b) noexcept { return of(a.lanes() / b.lanes()); }
+  friend batch operator-(batch a) noexcept { return of(-a.wrapped()); }
+
+  friend batch operator&(batch a, batch b) noexcept { return wasm_v128_and(a, b); }
+  friend batch operator|(batch a, batch b) noexcept { return wasm_v128_or(a, b); }
+  friend batch operator^(batch a, batch b) noexcept { return wasm_v128_xor(a, b); }
+  friend batch operator~(batch a) noexcept { return wasm_v128_not(a); }
+
+  friend batch operator<<(batch a, int count) noexcept { return a << batch(static_cast<T>(count)); }
+  friend batch operator>>(batch a, int count) noexcept { return a >> batch(static_cast<T>(count)); }
+  friend batch operator<<(batch a, batch counts) noexcept { return of(a.wrapped() << counts.wrapped()); }
+  friend batch operator>>(batch a, batch counts) noexcept { return of(a.lanes() >> counts.lanes()); }
+
+  friend batch_bool operator<(batch a, batch b) noexcept { return {of(a.lanes() < b.lanes())}; }
+  friend batch_bool operator==(batch a, batch b) noexcept { return {of(a.lanes() == b.lanes())}; }
+  friend batch_bool operator!=(batch a, batch b) noexcept { return {of(a.lanes() != b.lanes())}; }
+
+  batch& operator+=(batch other) noexcept { return *this = *this + other; }
+  batch& operator|=(batch other) noexcept { return *this = *this | other; }
+
+ private:
+  wrapping_vector wrapped() const noexcept { return __builtin_bit_cast(wrapping_vector, data_); }
+
+  v128_t data_;
+};
+
+using float_batch = batch<float, simd128>;
+
+inline bool any(batch_bool holds) noexcept { return wasm_v128_any_true(holds.data); }
+
+template <class T>
+batch<T, simd128> select(batch_bool holds, batch<T, simd128> chosen, batch<T, simd128> otherwise) noexcept {
+  return wasm_v128_bitselect(chosen, otherwise, holds.data);
+}
+
+template <std::integral T>
+batch<T, simd128> min(batch<T, simd128> a, batch<T, simd128> b) noexcept {
+  return batch<T, simd128>::of(__builtin_elementwise_min(a.lanes(), b.lanes()));
+}
+
+template <std::integral T>
+batch<T, simd128> max(batch<T, simd128> a, batch<T, simd128> b) noexcept {
+  return batch<T, simd128>::of(__builtin_elementwise_max(a.lanes(), b.lanes()));
+}
+
+template <class T>
+  requires(sizeof(T) == 4)
+T reduce_add(batch<T, simd128> a) noexcept {
+  a += wasm_i32x4_shuffle(a, a, 2, 3, 0, 1);
+  a += wasm_i32x4_shuffle(a, a, 1, 0, 3, 2);
+  return a.get(0);
+}
+
+inline float_batch min(float_batch a, float_batch b) noexcept { return wasm_f32x4_pmin(a, b); }
+inline float_batch max(float_batch a, float_batch b) noexcept { return wasm_f32x4_pmax(a, b); }
+inline float_batch sub(float_batch a, float_batch b) noexcept { return a - b; }
+inline float_batch sqrt(float_batch a) noexcept { return wasm_f32x4_sqrt(a); }
+inline float_batch nearbyint(float_batch a) noexcept { return wasm_f32x4_nearest(a); }
+inline float_batch to_float(batch<std::int32_t, simd128> a) noexcept { return wasm_f32x4_convert_i32x4(a); }
+inline batch_bool isnan(float_batch a) noexcept { return {wasm_f32x4_ne(a, a)}; }
+
+/// With two roundings.
+inline float_batch fma(float_batch a, float_batch b, float_batch c) noexcept { return a * b + c; }
+
+/// `function` of each lane in turn.
+inline float_batch map_lanes(float_batch a, float (*function)(float)) noexcept {
+  return wasm_f32x4_make(function(a.get(0)), function(a.get(1)), function(a.get(2)), function(a.get(3)));
+}
+
+// Scalar code calls these too.
+inline float sqrt(float x) noexcept { return std::sqrt(x); }
+inline float exp(float x) noexcept { return std::exp(x); }
+inline float tanh(float x) noexcept { return std::tanh(x); }
+
+inline float_batch exp(float_batch a) noexcept { return map_lanes(a, exp); }
+inline float_batch tanh(float_batch a) noexcept { return map_lanes(a, tanh); }
+
+}  // namespace requant::xsimd
 
 #endif
 
@@ -1684,6 +1857,11 @@ REQUANT_ALWAYS_INLINE batch<T, Arch> broadcast_word(const std::byte* source) noe
 //   dot_quads(a, b):       the four `quad_byte` * int8 products of each word, summed to int32.
 // Kernels pass what `dot_pairs` and `dot_quads` return straight to `add_in_place`. So a set whose instruction also adds
 // returns a `fusible_product` from those. The other primitives are listed in `primitives.hpp`.
+//
+// A set that `multiplies_by_element` needs no broadcast in a tile. Its multiply-adds also take what these return:
+//   load_element<T>(p):    the word at p, as their first operand.
+//   for_elements(b):       a batch, in the order in which they take it beside such a word.
+// One that `multiplies_matrices` has the members that `kernels/dense/matrix_tile.hpp` calls.
 
 #include <array>
 #include <cstddef>
@@ -1698,7 +1876,8 @@ enum class byte_product_kind : std::uint8_t {
   exact_quads,  ///< it has `dot_quads`, for any values
 };
 
-/// What the dense kernels are chosen by, in hundredths of a cycle for one batch. These were fitted on a Zen 3 core.
+/// What the dense kernels are chosen by, in hundredths of a cycle for one batch. These were fitted on AVX2, on a
+/// Zen 3 core.
 struct dense_costs {
   std::uint64_t pair_step = 63;         ///< a step of the tile loop on int16
   std::uint64_t quad_step = 63;         ///< and on bytes
@@ -1719,9 +1898,12 @@ struct vector_set {
   template <class T>
   using lanes = xsimd::batch<T, Registers>;
 
-  static constexpr std::size_t tile_rows = 6;   ///< a tile of sums in registers is this many rows of two batches
-  static constexpr std::size_t word_bytes = 4;  ///< the packing depth: the bytes of an operand that meet in one sum
+  static constexpr std::size_t tile_rows = 6;    ///< a tile of sums in registers has this many rows
+  static constexpr std::size_t tile_panels = 1;  ///< and up to this many panels of two batches: 2 with 32 registers
+  static constexpr std::size_t word_bytes = 4;   ///< the packing depth: the bytes of an operand that meet in one sum
   static constexpr byte_product_kind byte_products = byte_product_kind::none;
+  static constexpr bool multiplies_by_element = false;
+  static constexpr bool multiplies_matrices = false;
   static constexpr dense_costs costs{};
 
   /// a * b + c, with one rounding or two.
@@ -1734,9 +1916,15 @@ struct vector_set {
 /// compiler then drops the value.
 template <class Left, class Right, class Registers>
 struct fusible_product : xsimd::batch<std::int32_t, Registers> {
-  xsimd::batch<Left, Registers> left;
-  xsimd::batch<Right, Registers> right;
+  Left left;
+  Right right;
 };
+
+template <class Left, class Right, class Registers>
+REQUANT_ALWAYS_INLINE fusible_product<Left, Right, Registers> fusible(xsimd::batch<std::int32_t, Registers> value,
+                                                                      Left left, Right right) noexcept {
+  return {value, left, right};
+}
 
 /// out[i] = entries[index[i]] for a table of `Size` bytes. It exists only where there is a byte shuffle.
 template <std::size_t Size, class Registers>
@@ -1762,15 +1950,70 @@ using word_pair = std::array<batch<std::int16_t, Arch>, 2>;
 #if defined(REQUANT_NEON)
 
 namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// Left alone, Clang reorders the terms of a sum and broadcasts elements, which takes up to twice the instructions.
+template <class Register>
+REQUANT_ALWAYS_INLINE Register as_written(Register value) noexcept {
+#ifdef __clang__
+  asm("" : "+w"(value));
+#endif
+  return value;
+}
+
+/// Two or four `T` in the first word of a register, which is all that a multiplication "by element" reads.
+template <class T>
+struct neon_element {
+  uint32x2_t words;
+};
+
+/// The first int16 of four pairs, and then the second of each.
+struct unzipped_pairs {
+  int16x8_t halves;
+};
+
+REQUANT_ALWAYS_INLINE xsimd::batch<std::int32_t, xsimd::neon64> add_products(
+    xsimd::batch<std::int32_t, xsimd::neon64> sum, neon_element<std::int16_t> a, unzipped_pairs b) noexcept {
+  const int16x4_t pair = vreinterpret_s16_u32(a.words);
+  const int32x4_t half = as_written(vmlal_lane_s16(sum, vget_low_s16(b.halves), pair, 0));
+  return vmlal_high_lane_s16(half, b.halves, pair, 1);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
 inline namespace REQUANT_TARGET {
 
 struct neon : detail::vector_set<xsimd::neon64> {
   using quad_byte = std::int8_t;
 
   static constexpr isa name = isa::neon;
+  static constexpr std::size_t tile_panels = 2;
+  static constexpr bool multiplies_by_element = true;
+
+  /// From counts of instructions, on a Neoverse N1.
+  static constexpr detail::dense_costs costs{.pair_step = 200, .winograd_input = 350, .winograd_output = 300};
 
   REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
     return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+  }
+
+  REQUANT_ALWAYS_INLINE static auto dot_pairs(detail::neon_element<std::int16_t> a, detail::unzipped_pairs b) noexcept {
+    return detail::fusible(detail::add_products(0, a, b), a, b);
+  }
+
+  /// A plain load, where one that broadcasts would also take a turn of the vector units.
+  template <class T>
+  REQUANT_ALWAYS_INLINE static detail::neon_element<T> load_element(const std::byte* source) noexcept {
+    std::uint32_t word = 0;
+    std::memcpy(&word, source, sizeof(word));
+    return {detail::as_written(vcreate_u32(word))};
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int8_t> for_elements(lanes<std::int8_t> quads) noexcept { return quads; }
+
+  REQUANT_ALWAYS_INLINE static detail::unzipped_pairs for_elements(lanes<std::int16_t> pairs) noexcept {
+    static constexpr std::uint8_t order[]{0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return {vreinterpretq_s16_u8(vqtbl1q_u8(vreinterpretq_u8_s16(pairs), vld1q_u8(order)))};
   }
 };
 
@@ -1862,11 +2105,6 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> pack_bytes(const word_pair<neon>
   return vqmovun_high_s16(vqmovun_s16(words[0]), words[1]);
 }
 
-/// NEON joins bytes in their own order.
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, neon> swap_join_order(batch<std::uint8_t, neon> bytes) noexcept {
-  return bytes;
-}
-
 REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> multiply_high(batch<std::int32_t, neon> a,
                                                               batch<std::int32_t, neon> b) noexcept {
   // Half of sqdmulh would be as short, but that saturates where both factors are -2^31.
@@ -1952,6 +2190,11 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> add_products(batch<std::int32_t,
   return vdotq_s32(sum, a, b);
 }
 
+REQUANT_ALWAYS_INLINE batch<std::int32_t, neon> add_products(batch<std::int32_t, neon> sum, neon_element<std::int8_t> a,
+                                                             batch<std::int8_t, neon> b) noexcept {
+  return vdotq_lane_s32(sum, b, vreinterpret_s8_u32(a.words), 0);
+}
+
 }  // namespace detail::inline REQUANT_TARGET
 
 inline namespace REQUANT_TARGET {
@@ -1959,14 +2202,795 @@ inline namespace REQUANT_TARGET {
 struct neon_dot : neon {
   static constexpr isa name = isa::neon_dot;
   static constexpr auto byte_products = detail::byte_product_kind::exact_quads;
-  static constexpr detail::dense_costs costs{.pair_step = 4 * 63};  // four instructions, where bytes take one
 
-  REQUANT_ALWAYS_INLINE static auto dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
-    return detail::fusible_product<quad_byte, std::int8_t, registers>{detail::add_products(0, a, b), a, b};
+  /// From counts of instructions, on a Neoverse N1.
+  static constexpr detail::dense_costs costs{
+      .pair_step = 200, .quad_step = 50, .winograd_input = 350, .winograd_output = 300};
+
+  REQUANT_ALWAYS_INLINE static auto dot_quads(auto a, lanes<std::int8_t> b) noexcept {
+    return detail::fusible(detail::add_products(0, a, b), a, b);
   }
 };
 
 }  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/arm/neon_i8mm.hpp ----
+// NEON with the products of byte matrices of Armv8.6. They and their dot products take unsigned bytes by signed ones.
+
+#include <cstddef>
+#include <cstdint>
+
+#if defined(REQUANT_NEON_I8MM)
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+REQUANT_ALWAYS_INLINE int32_lanes<neon> add_products(int32_lanes<neon> sum, batch<std::uint8_t, neon> a,
+                                                     batch<std::int8_t, neon> b) noexcept {
+  return vusdotq_s32(sum, a, b);
+}
+
+REQUANT_ALWAYS_INLINE int32_lanes<neon> add_products(int32_lanes<neon> sum, neon_element<std::uint8_t> a,
+                                                     batch<std::int8_t, neon> b) noexcept {
+  return vsudotq_lane_s32(sum, b, vreinterpret_u8_u32(a.words), 0);
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+struct neon_i8mm : neon {
+  using quad_byte = std::uint8_t;
+
+  static constexpr isa name = isa::neon_i8mm;
+  static constexpr auto byte_products = detail::byte_product_kind::exact_quads;
+  static constexpr bool multiplies_matrices = true;
+
+  /// From counts of instructions, on a Neoverse N2.
+  static constexpr detail::dense_costs costs{
+      .pair_step = 200, .quad_step = 28, .winograd_input = 350, .winograd_output = 300};
+
+  REQUANT_ALWAYS_INLINE static auto dot_quads(auto a, lanes<std::int8_t> b) noexcept {
+    return detail::fusible(detail::add_products(0, a, b), a, b);
+  }
+
+  /// A matrix of two rows, from the eight bytes at each address.
+  REQUANT_ALWAYS_INLINE static lanes<quad_byte> load_rows(const std::byte* first, const std::byte* second) noexcept {
+    return vcombine_u8(vld1_u8(reinterpret_cast<const quad_byte*>(first)),
+                       vld1_u8(reinterpret_cast<const quad_byte*>(second)));
+  }
+
+  /// Adds the product of two rows and two columns, of eight bytes each, to a 2 x 2 matrix that lies row by row.
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> add_matrix_product(lanes<std::int32_t> sums, lanes<quad_byte> rows,
+                                                                      lanes<std::int8_t> columns) noexcept {
+    return vusmmlaq_s32(sums, rows, columns);
+  }
+
+  /// The first half of a, then that of b.
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> low_halves(lanes<std::int32_t> a, lanes<std::int32_t> b) noexcept {
+    return vreinterpretq_s32_s64(vzip1q_s64(vreinterpretq_s64_s32(a), vreinterpretq_s64_s32(b)));
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> high_halves(lanes<std::int32_t> a, lanes<std::int32_t> b) noexcept {
+    return vreinterpretq_s32_s64(vzip2q_s64(vreinterpretq_s64_s32(a), vreinterpretq_s64_s32(b)));
+  }
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/plain_words.hpp ----
+// The primitives of the kernels for microcontrollers, in plain C++: their specification. A set derives from these, and
+// restates what it has instructions for.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// The middle of a type of codes. A code less this fits the signed type of its width.
+template <class Code>
+inline constexpr std::int32_t middle_code = std::is_signed_v<Code> ? 0 : std::int32_t{1} << (8 * sizeof(Code) - 1);
+
+/// A register of `count` int32 lanes. Its type also has +, * and &, and >> by a number.
+struct plain_words {
+  using type = std::int32_t;
+  static constexpr std::size_t count = 1;
+
+  static type filled(std::int32_t number) noexcept { return number; }
+
+  /// Widens `count` integers.
+  static type load(const auto* numbers) noexcept { return *numbers; }
+
+  /// Lane i is entries[indices[i]].
+  static type gather(const std::int16_t* entries, type indices) noexcept { return entries[indices]; }
+
+  /// Each lane must fit `T`.
+  template <class T>
+  static void store(T* numbers, type lanes) noexcept {
+    *numbers = static_cast<T>(lanes);
+  }
+
+  static type clamp(type a, type low, type high) noexcept { return std::min(std::max(a, low), high); }
+
+  /// floor(a * b / 2^32)
+  static type multiply_high(type a, type b) noexcept { return static_cast<type>(std::int64_t{a} * b >> 32); }
+
+  /// a * b / 2^31, ties towards +infinity, for b >= 0.
+  static type multiply_q31(type a, type b) noexcept {
+    return static_cast<type>((std::int64_t{a} * b + (1 << 30)) >> 31);
+  }
+
+  // Each lane has its own count, from 0 to 31.
+
+  static type shift_right(type a, type counts) noexcept { return a >> counts; }
+
+  /// Ties go towards +infinity.
+  static type shift_right_rounded(type a, type counts) noexcept {
+    return (a >> counts) + static_cast<type>(static_cast<std::uint32_t>(a) << 1 >> counts & 1);
+  }
+
+  /// The product must fit.
+  static type shift_left(type a, type counts) noexcept { return a << counts; }
+};
+
+/// Dot products of codes and weights, `step` terms at a time. A term is a code less `middle_code`.
+template <class Code, class Weight, class Sum>
+struct plain_products {
+  using term = std::int16_t;
+  using partial_sum = Sum;
+  static constexpr std::size_t step = 1;
+
+  /// Makes the terms of one step, in an order of the set's own.
+  static void stage(const Code* codes, term* terms) noexcept { *terms = static_cast<term>(*codes - middle_code<Code>); }
+
+  // These load one step, and move the pointer past it.
+  static std::int32_t next_terms(const term*& terms) noexcept { return *terms++; }
+  static std::int32_t next_weights(const Weight*& weights) noexcept { return *weights++; }
+
+  static Sum add_products(Sum sum, std::int32_t terms, std::int32_t weights) noexcept {
+    return sum + Sum{terms} * weights;
+  }
+
+  static Sum total(Sum sum) noexcept { return sum; }
+};
+
+/// The sums of a depthwise layer for `Count` neighbouring channels.
+template <class Code, class Weight, class Sum, std::size_t Count = 4>
+class plain_channel_sums {
+ public:
+  static constexpr std::size_t count = Count;
+
+  REQUANT_ALWAYS_INLINE void add_products(const Code* codes, const Weight* weights) noexcept {
+    REQUANT_UNROLL(4)
+    for (std::size_t i = 0; i < count; ++i) {
+      sums_[i] += Sum{codes[i]} * weights[i];
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE void store(Sum* sums) const noexcept {
+    REQUANT_UNROLL(4)
+    for (std::size_t i = 0; i < count; ++i) {
+      sums[i] = sums_[i];
+    }
+  }
+
+ private:
+  std::array<Sum, count> sums_{};
+};
+
+/// The same in the lanes of a register.
+template <class Words>
+class channel_sums_in {
+ public:
+  static constexpr std::size_t count = Words::count;
+
+  REQUANT_ALWAYS_INLINE void add_products(const auto* codes, const auto* weights) noexcept {
+    sums_ = sums_ + Words::load(codes) * Words::load(weights);
+  }
+
+  REQUANT_ALWAYS_INLINE void store(std::int32_t* sums) const noexcept { Words::store(sums, sums_); }
+
+ private:
+  typename Words::type sums_ = Words::filled(0);
+};
+
+/// What a set has unless it says otherwise.
+struct plain_primitives {
+  using words = plain_words;
+
+  template <class Code, class Weight, class Sum>
+  using products = plain_products<Code, Weight, Sum>;
+
+  template <class Code, class Weight, class Sum>
+  using channel_sums = plain_channel_sums<Code, Weight, Sum>;
+
+  // These do as much of a run as suits the set, and return how much that was.
+
+  /// Makes bytes of signed weights of 4 bits.
+  static std::size_t unpack_nibbles(const std::int8_t*, std::int8_t*, std::size_t) noexcept { return 0; }
+
+  /// y[i] = entries[x[i] ^ flip]
+  static std::size_t look_up(const std::uint8_t*, std::uint8_t, const auto*, auto*, std::size_t) noexcept { return 0; }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/cortex_m/arm_dsp.hpp ----
+// The DSP extension of the Cortex-M4, M7 and M33: two halfwords or four bytes in an ordinary register.
+//
+// The instructions are written out, since g++ does not fold a rotation into the intrinsics of <arm_acle.h>. They are
+// volatile because any other order needs more registers than there are. And g++ 12 keeps a struct in memory if it is
+// const, or if a member is an instruction's operand.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#ifdef REQUANT_ARM_DSP
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+REQUANT_ALWAYS_INLINE std::uint32_t load_word(const void* source) noexcept {
+  std::uint32_t word = 0;
+  std::memcpy(&word, source, sizeof(word));
+  return word;
+}
+
+REQUANT_ALWAYS_INLINE void store_word(void* target, std::uint32_t word) noexcept {
+  std::memcpy(target, &word, sizeof(word));
+}
+
+/// Four numbers as halfwords: the first and the third in one register, the second and the fourth in another.
+struct halfword_pairs {
+  std::uint32_t even;
+  std::uint32_t odd;
+
+  template <class Byte>
+  REQUANT_ALWAYS_INLINE static halfword_pairs of_bytes(std::uint32_t bytes) noexcept {
+    std::uint32_t firsts = 0;
+    std::uint32_t seconds = 0;
+    if constexpr (std::is_signed_v<Byte>) {
+      asm volatile("sxtb16 %0, %1" : "=r"(firsts) : "r"(bytes));
+      asm volatile("sxtb16 %0, %1, ror #8" : "=r"(seconds) : "r"(bytes));
+    } else {
+      asm volatile("uxtb16 %0, %1" : "=r"(firsts) : "r"(bytes));
+      asm volatile("uxtb16 %0, %1, ror #8" : "=r"(seconds) : "r"(bytes));
+    }
+    return {firsts, seconds};
+  }
+
+  REQUANT_ALWAYS_INLINE static halfword_pairs of_halfwords(std::uint32_t first, std::uint32_t second) noexcept {
+    std::uint32_t firsts = 0;
+    std::uint32_t seconds = 0;
+    asm volatile("pkhbt %0, %1, %2, lsl #16" : "=r"(firsts) : "r"(first), "r"(second));
+    asm volatile("pkhtb %0, %2, %1, asr #16" : "=r"(seconds) : "r"(first), "r"(second));
+    return {firsts, seconds};
+  }
+};
+
+template <class T>
+REQUANT_ALWAYS_INLINE std::uint32_t next_word(const T*& source) noexcept {
+#ifdef __ARM_FEATURE_UNALIGNED
+  std::uint32_t word = 0;
+  asm volatile("ldr %0, [%1], #4" : "=r"(word), "+r"(source) : : "memory");
+  return word;
+#else
+  return load_word((source += 4 / sizeof(T)) - 4 / sizeof(T));
+#endif
+}
+
+template <class Code, class Weight, class Sum>
+struct dsp_products {
+  using term = std::int16_t;
+  using partial_sum = Sum;
+  static constexpr std::size_t step = 4;
+
+  REQUANT_ALWAYS_INLINE static void stage(const Code* codes, term* terms) noexcept {
+    constexpr std::uint32_t top_bits = middle_code<Code> * (sizeof(Code) == 1 ? 0x0101'0101U : 0x0001'0001U);
+    const std::uint32_t first = load_word(codes) ^ top_bits;
+    auto pairs = sizeof(Code) == 1 ? halfword_pairs::of_bytes<std::int8_t>(first)
+                                                   : halfword_pairs::of_halfwords(first, load_word(codes + 2) ^ top_bits);
+    auto* aligned = static_cast<term*>(__builtin_assume_aligned(terms, 4));
+    store_word(aligned, pairs.even);
+    store_word(aligned + 2, pairs.odd);
+  }
+
+  REQUANT_ALWAYS_INLINE static halfword_pairs next_terms(const term*& terms) noexcept {
+    std::uint32_t firsts = 0;
+    std::uint32_t seconds = 0;
+    asm volatile("ldrd %0, %1, [%2], #8" : "=r"(firsts), "=r"(seconds), "+r"(terms) : : "memory");
+    return {firsts, seconds};
+  }
+
+  REQUANT_ALWAYS_INLINE static halfword_pairs next_weights(const Weight*& weights) noexcept {
+    const std::uint32_t first = next_word(weights);
+    if constexpr (sizeof(Weight) == 1) return halfword_pairs::of_bytes<Weight>(first);
+    return halfword_pairs::of_halfwords(first, next_word(weights));
+  }
+
+  REQUANT_ALWAYS_INLINE static Sum add_products(Sum sum, halfword_pairs terms, halfword_pairs weights) noexcept {
+    return add_pair(add_pair(sum, terms.even, weights.even), terms.odd, weights.odd);
+  }
+
+  static Sum total(Sum sum) noexcept { return sum; }
+
+ private:
+  REQUANT_ALWAYS_INLINE static Sum add_pair(Sum sum, std::uint32_t a, std::uint32_t b) noexcept {
+    if constexpr (sizeof(Sum) == 4) {
+      asm volatile("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(a), "r"(b));
+    } else {
+      asm volatile("smlald %Q0, %R0, %1, %2" : "+r"(sum) : "r"(a), "r"(b));
+    }
+    return sum;
+  }
+};
+
+/// For bytes. One load serves four channels.
+template <class Code>
+class dsp_channel_sums {
+ public:
+  static constexpr std::size_t count = 4;
+
+  REQUANT_ALWAYS_INLINE void add_products(const Code* codes, const std::int8_t* weights) noexcept {
+    auto x = halfword_pairs::of_bytes<Code>(load_word(codes));
+    auto w = halfword_pairs::of_bytes<std::int8_t>(load_word(weights));
+    add_halves(sums_[0], sums_[2], x.even, w.even);
+    add_halves(sums_[1], sums_[3], x.odd, w.odd);
+  }
+
+  REQUANT_ALWAYS_INLINE void store(std::int32_t* sums) const noexcept {
+    REQUANT_UNROLL(4)
+    for (std::size_t i = 0; i < count; ++i) {
+      sums[i] = sums_[i];
+    }
+  }
+
+ private:
+  REQUANT_ALWAYS_INLINE static void add_halves(std::int32_t& low, std::int32_t& high, std::uint32_t a,
+                                               std::uint32_t b) noexcept {
+    asm volatile("smlabb %0, %1, %2, %0" : "+r"(low) : "r"(a), "r"(b));
+    asm volatile("smlatt %0, %1, %2, %0" : "+r"(high) : "r"(a), "r"(b));
+  }
+
+  std::array<std::int32_t, count> sums_{};
+};
+
+/// A register of 8- or 16-bit codes, for pooling.
+template <class Code>
+struct dsp_codes {
+  static constexpr std::size_t count = 4 / sizeof(Code);
+
+  std::uint32_t bits;
+
+  static dsp_codes filled(Code code) noexcept {
+    const std::uint32_t lowest = static_cast<std::make_unsigned_t<Code>>(code);
+    return {lowest * (sizeof(Code) == 1 ? 0x0101'0101 : 0x0001'0001)};
+  }
+
+  static dsp_codes load(const Code* codes) noexcept { return {load_word(codes)}; }
+  void store(Code* codes) const noexcept { store_word(codes, bits); }
+
+  /// The larger code of each lane. A subtraction sets a flag for each, by which `sel` picks.
+  dsp_codes larger(dsp_codes other) const noexcept {
+    std::uint32_t result = 0;
+    if constexpr (std::is_same_v<Code, std::uint8_t>) {
+      asm("usub8 %0, %1, %2; sel %0, %1, %2" : "=&r"(result) : "r"(bits), "r"(other.bits) : "cc");
+    } else if constexpr (std::is_same_v<Code, std::int8_t>) {
+      asm("ssub8 %0, %1, %2; sel %0, %1, %2" : "=&r"(result) : "r"(bits), "r"(other.bits) : "cc");
+    } else if constexpr (std::is_same_v<Code, std::uint16_t>) {
+      asm("usub16 %0, %1, %2; sel %0, %1, %2" : "=&r"(result) : "r"(bits), "r"(other.bits) : "cc");
+    } else {
+      asm("ssub16 %0, %1, %2; sel %0, %1, %2" : "=&r"(result) : "r"(bits), "r"(other.bits) : "cc");
+    }
+    return {result};
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+struct arm_dsp : detail::plain_primitives {
+  using registers = void;
+
+  static constexpr isa name = isa::arm_dsp;
+
+  template <class Code>
+  using codes = detail::dsp_codes<Code>;
+
+  template <class Code, class Weight, class Sum>
+  using products = detail::dsp_products<Code, Weight, Sum>;
+
+  template <class Code, class Weight, class Sum>
+  using channel_sums =
+      std::conditional_t<sizeof(Code) == 1 && sizeof(Weight) == 1 && sizeof(Sum) == 4, detail::dsp_channel_sums<Code>,
+                         detail::plain_channel_sums<Code, Weight, Sum>>;
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/cortex_m/helium.hpp ----
+// Helium, the M-profile vector extension of the Cortex-M52, M55 and M85: eight registers of 128 bits, and dot products
+// that add to an ordinary register.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#ifdef REQUANT_HELIUM
+
+#include <arm_mve.h>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+struct helium_words {
+  using type = int32x4_t;
+  static constexpr std::size_t count = 4;
+
+  static type filled(std::int32_t number) noexcept { return vdupq_n_s32(number); }
+
+  static type load(const std::int8_t* numbers) noexcept { return vldrbq_s32(numbers); }
+  static type load(const std::uint8_t* numbers) noexcept { return vreinterpretq_s32_u32(vldrbq_u32(numbers)); }
+  static type load(const std::int16_t* numbers) noexcept { return vldrhq_s32(numbers); }
+  static type load(const std::uint16_t* numbers) noexcept { return vreinterpretq_s32_u32(vldrhq_u32(numbers)); }
+  static type load(const std::int32_t* numbers) noexcept { return vldrwq_s32(numbers); }
+
+  static type gather(const std::int16_t* entries, type indices) noexcept {
+    return vldrhq_gather_shifted_offset_s32(entries, vreinterpretq_u32_s32(indices));
+  }
+
+  template <class T>
+  static void store(T* numbers, type lanes) noexcept {
+    if constexpr (sizeof(T) == 1) {
+      vstrbq_s32(reinterpret_cast<std::int8_t*>(numbers), lanes);
+    } else if constexpr (sizeof(T) == 2) {
+      vstrhq_s32(reinterpret_cast<std::int16_t*>(numbers), lanes);
+    } else {
+      vstrwq_s32(numbers, lanes);
+    }
+  }
+
+  static type clamp(type a, type low, type high) noexcept { return vminq_s32(vmaxq_s32(a, low), high); }
+  static type multiply_high(type a, type b) noexcept { return vmulhq_s32(a, b); }
+  static type multiply_q31(type a, type b) noexcept { return vqrdmulhq_s32(a, b); }
+  static type shift_right(type a, type counts) noexcept { return vshlq_s32(a, vnegq_s32(counts)); }
+  static type shift_right_rounded(type a, type counts) noexcept { return vrshlq_s32(a, vnegq_s32(counts)); }
+  static type shift_left(type a, type counts) noexcept { return vshlq_s32(a, counts); }
+};
+
+template <class Code>
+struct helium_byte_products {
+  using term = std::int8_t;
+  using partial_sum = std::int32_t;
+  static constexpr std::size_t step = 16;
+
+  static void stage(const Code* codes, term* terms) noexcept {
+    const int8x16_t bits = vldrbq_s8(reinterpret_cast<const term*>(codes));
+    vstrbq_s8(terms, std::is_signed_v<Code> ? bits : veorq_s8(bits, vdupq_n_s8(INT8_MIN)));
+  }
+
+  // g++ would otherwise load far ahead, and run out of registers.
+  static int8x16_t next_terms(const term*& terms) noexcept {
+    int8x16_t loaded;
+    asm volatile("vldrb.8 %q0, [%1], #16" : "=w"(loaded), "+r"(terms) : : "memory");
+    return loaded;
+  }
+
+  static int8x16_t next_weights(const std::int8_t*& weights) noexcept { return next_terms(weights); }
+
+  static std::int32_t add_products(std::int32_t sum, int8x16_t terms, int8x16_t weights) noexcept {
+    asm volatile("vmlava.s8 %0, %q1, %q2" : "+Te"(sum) : "w"(terms), "w"(weights));
+    return sum;
+  }
+
+  static std::int32_t total(std::int32_t sum) noexcept { return sum; }
+};
+
+inline int16x8_t load_halfwords(const std::int8_t* numbers) noexcept { return vldrbq_s16(numbers); }
+inline int16x8_t load_halfwords(const std::uint8_t* numbers) noexcept { return vreinterpretq_s16_u16(vldrbq_u16(numbers)); }
+inline int16x8_t load_halfwords(const std::int16_t* numbers) noexcept { return vldrhq_s16(numbers); }
+inline int16x8_t load_halfwords(const std::uint16_t* numbers) noexcept { return vreinterpretq_s16_u16(vldrhq_u16(numbers)); }
+
+template <class Code, class Weight, class Sum>
+struct helium_halfword_products {
+  using term = std::int16_t;
+  using partial_sum = Sum;
+  static constexpr std::size_t step = 8;
+
+  static void stage(const Code* codes, term* terms) noexcept {
+    vstrhq_s16(terms, vsubq_n_s16(load_halfwords(codes), static_cast<term>(middle_code<Code>)));
+  }
+
+  static int16x8_t next_terms(const term*& terms) noexcept {
+    int16x8_t loaded;
+    asm volatile("vldrh.16 %q0, [%1], #16" : "=w"(loaded), "+r"(terms) : : "memory");
+    return loaded;
+  }
+
+  static int16x8_t next_weights(const std::int16_t*& weights) noexcept { return next_terms(weights); }
+
+  static int16x8_t next_weights(const std::int8_t*& weights) noexcept {
+    int16x8_t loaded;
+    asm volatile("vldrb.s16 %q0, [%1], #8" : "=w"(loaded), "+l"(weights) : : "memory");
+    return loaded;
+  }
+
+  static Sum add_products(Sum sum, int16x8_t terms, int16x8_t weights) noexcept {
+    if constexpr (sizeof(Sum) == 4) {
+      asm volatile("vmlava.s16 %0, %q1, %q2" : "+Te"(sum) : "w"(terms), "w"(weights));
+      return sum;
+    } else {
+      return vmlaldavaq_s16(sum, terms, weights);
+    }
+  }
+
+  static Sum total(Sum sum) noexcept { return sum; }
+};
+
+/// For codes that fit int16. The even and the odd channels are multiplied apart.
+class helium_channel_sums {
+ public:
+  static constexpr std::size_t count = 8;
+
+  REQUANT_ALWAYS_INLINE void add_products(const auto* codes, const auto* weights) noexcept {
+    const int16x8_t x = load_halfwords(codes);
+    const int16x8_t w = load_halfwords(weights);
+    even_ = added_now(even_, vmullbq_int_s16(x, w));
+    odd_ = added_now(odd_, vmulltq_int_s16(x, w));
+  }
+
+  REQUANT_ALWAYS_INLINE void store(std::int32_t* sums) const noexcept {
+    const uint32x4_t places{0, 2, 4, 6};
+    vstrwq_scatter_shifted_offset_s32(sums, places, even_);
+    vstrwq_scatter_shifted_offset_s32(sums + 1, places, odd_);
+  }
+
+ private:
+  /// g++ would otherwise keep all the products on the stack, and add them at the end.
+  REQUANT_ALWAYS_INLINE static int32x4_t added_now(int32x4_t sum, int32x4_t product) noexcept {
+    asm volatile("vadd.i32 %q0, %q0, %q1" : "+w"(sum) : "w"(product));
+    return sum;
+  }
+
+  int32x4_t even_ = vdupq_n_s32(0);
+  int32x4_t odd_ = vdupq_n_s32(0);
+};
+
+/// A register of 8- or 16-bit codes, for pooling.
+template <class Code>
+struct helium_codes {
+  static constexpr std::size_t count = 16 / sizeof(Code);
+
+  uint8x16_t bits;
+
+  static helium_codes filled(Code code) noexcept {
+    if constexpr (sizeof(Code) == 1) return {vdupq_n_u8(static_cast<std::uint8_t>(code))};
+    return {vreinterpretq_u8_u16(vdupq_n_u16(static_cast<std::uint16_t>(code)))};
+  }
+
+  static helium_codes load(const Code* codes) noexcept {
+    return {vldrbq_u8(reinterpret_cast<const std::uint8_t*>(codes))};
+  }
+
+  void store(Code* codes) const noexcept { vstrbq_u8(reinterpret_cast<std::uint8_t*>(codes), bits); }
+
+  helium_codes larger(helium_codes other) const noexcept {
+    if constexpr (std::is_same_v<Code, std::uint8_t>) {
+      return {vmaxq_u8(bits, other.bits)};
+    } else if constexpr (std::is_same_v<Code, std::int8_t>) {
+      return {vreinterpretq_u8_s8(vmaxq_s8(vreinterpretq_s8_u8(bits), vreinterpretq_s8_u8(other.bits)))};
+    } else if constexpr (std::is_same_v<Code, std::uint16_t>) {
+      return {vreinterpretq_u8_u16(vmaxq_u16(vreinterpretq_u16_u8(bits), vreinterpretq_u16_u8(other.bits)))};
+    } else {
+      return {vreinterpretq_u8_s16(vmaxq_s16(vreinterpretq_s16_u8(bits), vreinterpretq_s16_u8(other.bits)))};
+    }
+  }
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+struct helium {
+  using registers = void;
+  using words = detail::helium_words;
+
+  static constexpr isa name = isa::helium;
+
+  template <class Code>
+  using codes = detail::helium_codes<Code>;
+
+  template <class Code, class Weight, class Sum>
+  using products =
+      std::conditional_t<sizeof(Code) == 1 && sizeof(Weight) == 1 && sizeof(Sum) == 4,
+                         detail::helium_byte_products<Code>, detail::helium_halfword_products<Code, Weight, Sum>>;
+
+  template <class Code, class Weight, class Sum>
+  using channel_sums = std::conditional_t<sizeof(Sum) == 8, detail::plain_channel_sums<Code, Weight, Sum>,
+      std::conditional_t<std::is_same_v<Code, std::uint16_t>, detail::channel_sums_in<words>, detail::helium_channel_sums>>;
+
+  static std::size_t unpack_nibbles(const std::int8_t* packed, std::int8_t* weights, std::size_t count) noexcept {
+    std::size_t done = 0;
+    for (; done + 16 <= count; done += 16) {
+      const int16x8_t pairs = vldrbq_s16(packed + done / 2);
+      const int16x8_t firsts = vshrq_n_s16(vshlq_n_s16(pairs, 12), 12);
+      vstrbq_s8(weights + done, vreinterpretq_s8_s16(vsliq_n_s16(firsts, vshrq_n_s16(pairs, 4), 8)));
+    }
+    return done;
+  }
+
+  static std::size_t look_up(const std::uint8_t* x, std::uint8_t flip, const std::uint8_t* entries, std::uint8_t* y,
+                             std::size_t count) noexcept {
+    const uint8x16_t flips = vdupq_n_u8(flip);
+    std::size_t done = 0;
+    for (; done + 16 <= count; done += 16) {
+      vstrbq_u8(y + done, vldrbq_gather_offset_u8(entries, veorq_u8(vldrbq_u8(x + done), flips)));
+    }
+    return done;
+  }
+
+  static std::size_t look_up(const std::uint8_t* x, std::uint8_t flip, const std::uint16_t* entries, std::uint16_t* y,
+                             std::size_t count) noexcept {
+    const uint16x8_t flips = vdupq_n_u16(flip);
+    std::size_t done = 0;
+    for (; done + 8 <= count; done += 8) {
+      vstrhq_u16(y + done, vldrhq_gather_shifted_offset_u16(entries, veorq_u16(vldrbq_u16(x + done), flips)));
+    }
+    return done;
+  }
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/wasm/simd128.hpp ----
+// WebAssembly's 128-bit SIMD. It leaves out the "relaxed" instructions, whose results depend on the CPU.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#if defined(REQUANT_WASM_SIMD)
+
+namespace requant {
+inline namespace REQUANT_TARGET {
+
+struct wasm_simd : detail::vector_set<xsimd::simd128> {
+  static constexpr isa name = isa::wasm_simd;
+
+  /// On x86-64 an engine keeps some of the 16 registers for itself.
+  static constexpr std::size_t tile_rows = 4;
+  static constexpr detail::dense_costs costs{.pair_step = 70};
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return wasm_i32x4_dot_i16x8(a, b);
+  }
+};
+
+}  // namespace REQUANT_TARGET
+
+namespace detail::inline REQUANT_TARGET {
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<wasm_simd> load_int32(const T* codes, wasm_simd) noexcept {
+  if constexpr (sizeof(T) == 2) {
+    return std::is_signed_v<T> ? wasm_i32x4_load16x4(codes) : wasm_u32x4_load16x4(codes);
+  } else if constexpr (std::is_signed_v<T>) {
+    return wasm_i32x4_extend_low_i16x8(wasm_i16x8_extend_low_i8x16(wasm_v128_load32_zero(codes)));
+  } else {
+    return wasm_u32x4_extend_low_u16x8(wasm_u16x8_extend_low_u8x16(wasm_v128_load32_zero(codes)));
+  }
+}
+
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, wasm_simd> load_int16(const T* codes, wasm_simd) noexcept {
+  return std::is_signed_v<T> ? wasm_i16x8_load8x8(codes) : wasm_u16x8_load8x8(codes);
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, wasm_simd> narrow(int32_lanes<wasm_simd> a, int32_lanes<wasm_simd> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  return std::is_signed_v<T> ? wasm_i16x8_narrow_i32x4(a, b) : wasm_u16x8_narrow_i32x4(a, b);
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, wasm_simd> narrow(int32_lanes<wasm_simd> a, int32_lanes<wasm_simd> b,
+                                                 int32_lanes<wasm_simd> c, int32_lanes<wasm_simd> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const v128_t low = narrow<std::int16_t>(a, b);
+  const v128_t high = narrow<std::int16_t>(c, d);
+  return std::is_signed_v<T> ? wasm_i8x16_narrow_i16x8(low, high) : wasm_u8x16_narrow_i16x8(low, high);
+}
+
+REQUANT_ALWAYS_INLINE word_pair<wasm_simd> join_bytes(batch<std::uint8_t, wasm_simd> low,
+                                                      batch<std::uint8_t, wasm_simd> high) noexcept {
+  return {wasm_i8x16_shuffle(low, high, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
+          wasm_i8x16_shuffle(low, high, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, wasm_simd> pack_bytes(const word_pair<wasm_simd>& words) noexcept {
+  return wasm_u8x16_narrow_i16x8(words[0], words[1]);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, wasm_simd> load_interleaved(const std::uint8_t* even, const std::uint8_t* odd,
+                                                                      wasm_simd) noexcept {
+  return wasm_u16x8_extend_low_u8x16(join_bytes(wasm_v128_load32_zero(even), wasm_v128_load32_zero(odd))[0]);
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<int32_lanes<wasm_simd>, 4> load_columns(const Row& row, wasm_simd) noexcept {
+  const auto load = [&](std::size_t i) { return wasm_v128_load(row(i)); };
+  const auto zip_low = [](v128_t a, v128_t b) { return wasm_i32x4_shuffle(a, b, 0, 4, 1, 5); };
+  const auto zip_high = [](v128_t a, v128_t b) { return wasm_i32x4_shuffle(a, b, 2, 6, 3, 7); };
+  const v128_t low02 = zip_low(load(0), load(2));
+  const v128_t low13 = zip_low(load(1), load(3));
+  const v128_t high02 = zip_high(load(0), load(2));
+  const v128_t high13 = zip_high(load(1), load(3));
+  return {zip_low(low02, low13), zip_high(low02, low13), zip_low(high02, high13), zip_high(high02, high13)};
+}
+
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, wasm_simd>, 4> pair_bytes(
+    batch<std::uint8_t, wasm_simd> a, batch<std::uint8_t, wasm_simd> b) noexcept {
+  const auto [low, high] = join_bytes(a, b);
+  return {wasm_u16x8_extend_low_u8x16(low), wasm_u16x8_extend_high_u8x16(low), wasm_u16x8_extend_low_u8x16(high),
+          wasm_u16x8_extend_high_u8x16(high)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, wasm_simd> unpair_bytes(
+    const std::array<int32_lanes<wasm_simd>, 4>& sums) noexcept {
+  return narrow<std::uint8_t>(sums[0], sums[1], sums[2], sums[3]);
+}
+
+REQUANT_ALWAYS_INLINE int32_lanes<wasm_simd> multiply_high(int32_lanes<wasm_simd> a,
+                                                           int32_lanes<wasm_simd> b) noexcept {
+  return wasm_i32x4_shuffle(wasm_i64x2_extmul_low_i32x4(a, b), wasm_i64x2_extmul_high_i32x4(a, b), 1, 3, 5, 7);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, wasm_simd> multiply_q15(batch<std::int16_t, wasm_simd> a,
+                                                                  batch<std::int16_t, wasm_simd> b) noexcept {
+  return wasm_i16x8_q15mulr_sat(a, b);
+}
+
+REQUANT_ALWAYS_INLINE int32_lanes<wasm_simd> round_to_int32(batch<float, wasm_simd> a) noexcept {
+  return wasm_i32x4_trunc_sat_f32x4(wasm_f32x4_nearest(a));
+}
+
+/// There is none of 256 entries, which would take more instructions than a load for each lane.
+template <>
+class register_table<16, xsimd::simd128> {
+ public:
+  using bytes = batch<std::uint8_t, wasm_simd>;
+
+  explicit register_table(const std::uint8_t* entries) noexcept : row_(wasm_v128_load(entries)) {}
+
+  /// An index past the table gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return wasm_i8x16_swizzle(row_, index); }
+
+ private:
+  v128_t row_;
+};
+
+}  // namespace detail::inline REQUANT_TARGET
 }  // namespace requant
 
 #endif
@@ -1980,7 +3004,7 @@ struct neon_dot : neon {
 #include <cstring>
 #include <type_traits>
 
-#if defined(__AVX2__)
+#if defined(REQUANT_AVX2)
 
 namespace requant {
 inline namespace REQUANT_TARGET {
@@ -2126,8 +3150,12 @@ REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> pack_bytes(const word_pair<avx2>
   return _mm256_packus_epi16(words[0], words[1]);
 }
 
-REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> swap_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> to_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
   return _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx2> from_join_order(batch<std::uint8_t, avx2> bytes) noexcept {
+  return to_join_order(bytes);
 }
 
 /// Loads that insert are faster than the gather instruction.
@@ -2265,6 +3293,315 @@ class register_table<256, xsimd::avx2> {
 
 #endif
 
+// ---- requant/simd/x86/avx512.hpp ----
+// AVX-512 on its 32 registers of 512 bits, with the extensions that all its CPUs since Skylake have: BW, CD, DQ, VL.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#if defined(REQUANT_AVX512)
+
+#if defined(XSIMD_VERSION_MAJOR) && XSIMD_VERSION_MAJOR < 10
+namespace xsimd {
+
+/// In these versions, g++ cannot compile xsimd's own form unless it optimises.
+inline batch<std::int32_t, avx512bw> select(const batch_bool<std::int32_t, avx512bw>& holds,
+                                            const batch<std::int32_t, avx512bw>& chosen,
+                                            const batch<std::int32_t, avx512bw>& otherwise) noexcept {
+  return _mm512_mask_mov_epi32(otherwise, holds.data, chosen);
+}
+
+}  // namespace xsimd
+#endif
+
+namespace requant {
+inline namespace REQUANT_TARGET {
+
+struct avx512_bw : detail::vector_set<xsimd::avx512bw> {
+  using narrower = avx2;
+
+  static constexpr isa name = isa::avx512_bw;
+  static constexpr std::size_t tile_panels = 2;
+  static constexpr auto byte_products = detail::byte_product_kind::int16_pairs;
+
+  /// From counts of instructions, on two ports.
+  static constexpr detail::dense_costs costs{.pair_step = 100,
+                                             .quad_step = 100,
+                                             .run_widening = 50,
+                                             .long_run_tile = 200,
+                                             .outlier = 300,
+                                             .transposition = 400,
+                                             .winograd_input = 350,
+                                             .winograd_output = 300};
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return _mm512_madd_epi16(a, b);
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int16_t> dot_byte_pairs(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return _mm512_maddubs_epi16(a, b);
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<std::int32_t> dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return _mm512_madd_epi16(dot_byte_pairs(a, b), _mm512_set1_epi16(1));
+  }
+
+  REQUANT_ALWAYS_INLINE static lanes<float> multiply_add(lanes<float> a, lanes<float> b, lanes<float> c) noexcept {
+    return _mm512_fmadd_ps(a, b, c);
+  }
+};
+
+}  // namespace REQUANT_TARGET
+
+namespace detail::inline REQUANT_TARGET {
+
+/// Left alone, g++ keeps two copies of each sum of a loop, and spills them.
+REQUANT_ALWAYS_INLINE __m512i in_one_register(__m512i sum) noexcept {
+#if defined(__GNUC__) && defined(__AVX512F__)
+  asm("" : "+v"(sum));
+#endif
+  return sum;
+}
+
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx512_bw>& sum, batch<T, avx512_bw> term) noexcept {
+  sum = in_one_register(__m512i(sum + term));
+}
+
+template <class T>
+REQUANT_ALWAYS_INLINE void add_in_place(batch<T, avx512_bw>& first_sum, batch<T, avx512_bw>& second_sum,
+                                        batch<T, avx512_bw> first_term, batch<T, avx512_bw> second_term) noexcept {
+  add_in_place(first_sum, first_term);
+  add_in_place(second_sum, second_term);
+}
+
+REQUANT_ALWAYS_INLINE __m512i join_halves(__m256i low, __m256i high) noexcept {
+  return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> load_int32(const T* codes, avx512_bw) noexcept {
+  if constexpr (sizeof(T) == 1) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(codes));
+    return std::is_signed_v<T> ? _mm512_cvtepi8_epi32(bytes) : _mm512_cvtepu8_epi32(bytes);
+  } else {
+    const __m256i words = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(codes));
+    return std::is_signed_v<T> ? _mm512_cvtepi16_epi32(words) : _mm512_cvtepu16_epi32(words);
+  }
+}
+
+template <class T>
+  requires(sizeof(T) == 1)
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> load_int16(const T* codes, avx512_bw) noexcept {
+  const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(codes));
+  return std::is_signed_v<T> ? _mm512_cvtepi8_epi16(bytes) : _mm512_cvtepu8_epi16(bytes);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> load_interleaved(const std::uint8_t* even, const std::uint8_t* odd,
+                                                                      avx512_bw set) noexcept {
+  return reinterpret<std::int16_t>(load_int32(even, set) | load_int32(odd, set) << 16);
+}
+
+template <class Row>
+REQUANT_ALWAYS_INLINE std::array<int32_lanes<avx512_bw>, 4> load_columns(const Row& row, avx512_bw) noexcept {
+  const auto low = load_columns(row, avx2{});
+  const auto high = load_columns([&](std::size_t i) { return row(i + int32_lanes<avx2>::size); }, avx2{});
+  return {join_halves(low[0], high[0]), join_halves(low[1], high[1]), join_halves(low[2], high[2]),
+          join_halves(low[3], high[3])};
+}
+
+// Each quarter of a register is packed and unpacked by itself, so a permutation has to make or restore the order.
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx512_bw> to_join_order(batch<std::uint8_t, avx512_bw> bytes) noexcept {
+  return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), bytes);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx512_bw> from_join_order(batch<std::uint8_t, avx512_bw> bytes) noexcept {
+  return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), bytes);
+}
+
+REQUANT_ALWAYS_INLINE word_pair<avx512_bw> join_bytes(batch<std::uint8_t, avx512_bw> low,
+                                                      batch<std::uint8_t, avx512_bw> high) noexcept {
+  return {_mm512_unpacklo_epi8(low, high), _mm512_unpackhi_epi8(low, high)};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx512_bw> pack_bytes(const word_pair<avx512_bw>& words) noexcept {
+  return _mm512_packus_epi16(words[0], words[1]);
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, avx512_bw> narrow(int32_lanes<avx512_bw> a, int32_lanes<avx512_bw> b) noexcept {
+  static_assert(sizeof(T) == 2);
+  const batch<std::uint8_t, avx512_bw> packed =
+      std::is_signed_v<T> ? _mm512_packs_epi32(a, b) : _mm512_packus_epi32(a, b);
+  return reinterpret<T>(from_join_order(packed));
+}
+
+template <code_storage T>
+REQUANT_ALWAYS_INLINE batch<T, avx512_bw> narrow(int32_lanes<avx512_bw> a, int32_lanes<avx512_bw> b,
+                                                 int32_lanes<avx512_bw> c, int32_lanes<avx512_bw> d) noexcept {
+  static_assert(sizeof(T) == 1);
+  const __m512i low = _mm512_packs_epi32(a, b);
+  const __m512i high = _mm512_packs_epi32(c, d);
+  const __m512i packed = std::is_signed_v<T> ? _mm512_packs_epi16(low, high) : _mm512_packus_epi16(low, high);
+  return _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), packed);
+}
+
+REQUANT_ALWAYS_INLINE std::array<batch<std::int16_t, avx512_bw>, 4> pair_bytes(
+    batch<std::uint8_t, avx512_bw> a, batch<std::uint8_t, avx512_bw> b) noexcept {
+  const batch<std::uint8_t, avx512_bw> zero(0);
+  const word_pair<avx512_bw> pairs = join_bytes(a, b);
+  const word_pair<avx512_bw> low = join_bytes(reinterpret<std::uint8_t>(pairs[0]), zero);
+  const word_pair<avx512_bw> high = join_bytes(reinterpret<std::uint8_t>(pairs[1]), zero);
+  return {low[0], low[1], high[0], high[1]};
+}
+
+REQUANT_ALWAYS_INLINE batch<std::uint8_t, avx512_bw> unpair_bytes(
+    const std::array<int32_lanes<avx512_bw>, 4>& sums) noexcept {
+  return _mm512_packus_epi16(_mm512_packs_epi32(sums[0], sums[1]), _mm512_packs_epi32(sums[2], sums[3]));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> gather_pairs(const std::int16_t* entries,
+                                                                  const std::uint16_t* indices,
+                                                                  xsimd::avx512bw) noexcept {
+  return join_halves(gather_pairs(entries, indices, xsimd::avx2{}),
+                     gather_pairs(entries, indices + int32_lanes<avx2>::size, xsimd::avx2{}));
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> merge_words(batch<std::int16_t, avx512_bw> a,
+                                                                 batch<std::int16_t, avx512_bw> b) noexcept {
+  return _mm512_mask_blend_epi16(0xAAAA'AAAA, __m512i(a), __m512i(b));
+}
+
+REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> multiply_high(int32_lanes<avx512_bw> a,
+                                                           int32_lanes<avx512_bw> b) noexcept {
+  const __m512i even = _mm512_mul_epi32(a, b);
+  const __m512i odd = _mm512_mul_epi32(_mm512_srli_epi64(a, 32), _mm512_srli_epi64(b, 32));
+  const __m512i high_halves = _mm512_setr_epi32(1, 17, 3, 19, 5, 21, 7, 23, 9, 25, 11, 27, 13, 29, 15, 31);
+  return _mm512_permutex2var_epi32(even, high_halves, odd);
+}
+
+REQUANT_ALWAYS_INLINE batch<std::int16_t, avx512_bw> multiply_q15(batch<std::int16_t, avx512_bw> a,
+                                                                  batch<std::int16_t, avx512_bw> b) noexcept {
+  return _mm512_mulhrs_epi16(a, b);
+}
+
+/// Some versions of xsimd shift these registers a lane at a time.
+REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> shift_right_lanes(int32_lanes<avx512_bw> a,
+                                                               int32_lanes<avx512_bw> counts) noexcept {
+  return _mm512_srav_epi32(a, counts);
+}
+
+REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> round_to_int32(batch<float, avx512_bw> a) noexcept {
+  return _mm512_cvtps_epi32(a);
+}
+
+template <std::unsigned_integral T>
+  requires(sizeof(T) <= 2)
+REQUANT_ALWAYS_INLINE T greatest_lane(batch<T, avx512_bw> a) noexcept {
+  const batch<T, avx2> low = _mm512_castsi512_si256(a);
+  const batch<T, avx2> high = _mm512_extracti64x4_epi64(a, 1);
+  return greatest_lane(xsimd::max(low, high));
+}
+
+template <>
+class register_table<16, xsimd::avx512bw> {
+ public:
+  using bytes = batch<std::uint8_t, avx512_bw>;
+
+  explicit register_table(const std::uint8_t* entries) noexcept
+      : row_(_mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(entries)))) {}
+
+  /// Each index is below 16, or has its top bit set and gives zero.
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept { return _mm512_shuffle_epi8(row_, index); }
+
+ private:
+  __m512i row_;
+};
+
+/// Whole registers are permuted only by int16 lanes, so this finds pairs of entries: for even bytes, then for odd ones.
+template <>
+class register_table<256, xsimd::avx512bw> {
+ public:
+  using bytes = batch<std::uint8_t, avx512_bw>;
+
+  explicit register_table(const std::uint8_t* entries) noexcept
+      : quarters_{_mm512_loadu_si512(entries), _mm512_loadu_si512(entries + 64), _mm512_loadu_si512(entries + 128),
+                  _mm512_loadu_si512(entries + 192)} {}
+
+  REQUANT_ALWAYS_INLINE bytes operator()(bytes index) const noexcept {
+    const words both = reinterpret<std::uint16_t>(index);
+    return reinterpret<std::uint8_t>((of_low_bytes(both) & words(0xFF)) | of_low_bytes(both >> 8) << 8);
+  }
+
+ private:
+  using words = batch<std::uint16_t, avx512_bw>;
+
+  /// The entry of each word's low byte, in that byte. A permutation reads six bits of its index.
+  REQUANT_ALWAYS_INLINE words of_low_bytes(words index) const noexcept {
+    const words pair = index >> 1;
+    const __m512i found = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, words(0x80)),
+                                                  _mm512_permutex2var_epi16(quarters_[0], pair, quarters_[1]),
+                                                  _mm512_permutex2var_epi16(quarters_[2], pair, quarters_[3]));
+    return _mm512_srlv_epi16(found, (index << 3) & words(8));
+  }
+
+  __m512i quarters_[4];
+};
+
+}  // namespace detail::inline REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
+// ---- requant/simd/x86/avx512_vnni.hpp ----
+// AVX-512 with dot products that also add.
+
+#include <cstdint>
+
+#if defined(REQUANT_AVX512) && defined(REQUANT_AVX512_VNNI)
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> add_products(int32_lanes<avx512_bw> sum, batch<std::int16_t, avx512_bw> a,
+                                                          batch<std::int16_t, avx512_bw> b) noexcept {
+  return in_one_register(_mm512_dpwssd_epi32(sum, a, b));
+}
+
+REQUANT_ALWAYS_INLINE int32_lanes<avx512_bw> add_products(int32_lanes<avx512_bw> sum, batch<std::uint8_t, avx512_bw> a,
+                                                          batch<std::int8_t, avx512_bw> b) noexcept {
+  return in_one_register(_mm512_dpbusd_epi32(sum, a, b));
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+inline namespace REQUANT_TARGET {
+
+struct avx512_vnni : avx512_bw {
+  static constexpr isa name = isa::avx512_vnni;
+  static constexpr auto byte_products = detail::byte_product_kind::exact_quads;
+
+  /// From counts of instructions, on two ports.
+  static constexpr detail::dense_costs costs{
+      .pair_step = 55, .quad_step = 52, .winograd_input = 350, .winograd_output = 300};
+
+  REQUANT_ALWAYS_INLINE static auto dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
+    return detail::fusible(avx512_bw::dot_pairs(a, b), a, b);
+  }
+
+  REQUANT_ALWAYS_INLINE static auto dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
+    return detail::fusible(detail::add_products(0, a, b), a, b);
+  }
+};
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant
+
+#endif
+
 // ---- requant/simd/x86/sse2.hpp ----
 // SSE2, which every x86-64 CPU has.
 
@@ -2392,11 +3729,11 @@ REQUANT_ALWAYS_INLINE batch<std::int32_t, sse2> round_to_int32(batch<float, sse2
 #endif
 
 // ---- requant/simd/x86/vnni.hpp ----
-// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI on 256 bits.
+// AVX2's registers, with dot products that also add: AVX-VNNI, and AVX-512 VNNI without the rest of x86-64-v4.
 
 #include <cstdint>
 
-#if defined(REQUANT_AVX_VNNI) || defined(REQUANT_AVX512_VNNI)
+#if defined(REQUANT_AVX_VNNI) || (defined(REQUANT_AVX512_VNNI) && !defined(REQUANT_AVX512))
 
 namespace requant {
 namespace detail::inline REQUANT_TARGET {
@@ -2426,11 +3763,11 @@ struct vnni_set : avx2 {
   static constexpr dense_costs costs{};
 
   REQUANT_ALWAYS_INLINE static auto dot_pairs(lanes<std::int16_t> a, lanes<std::int16_t> b) noexcept {
-    return fusible_product<std::int16_t, std::int16_t, registers>{avx2::dot_pairs(a, b), a, b};
+    return fusible(avx2::dot_pairs(a, b), a, b);
   }
 
   REQUANT_ALWAYS_INLINE static auto dot_quads(lanes<quad_byte> a, lanes<std::int8_t> b) noexcept {
-    return fusible_product<quad_byte, std::int8_t, registers>{add_products(0, a, b), a, b};
+    return fusible(add_products(int32_lanes<avx2>(0), a, b), a, b);
   }
 };
 
@@ -2444,7 +3781,7 @@ struct avx_vnni : detail::vnni_set {
 };
 #endif
 
-#ifdef REQUANT_AVX512_VNNI
+#if defined(REQUANT_AVX512_VNNI) && !defined(REQUANT_AVX512)
 struct avx512_vnni : detail::vnni_set {
   static constexpr isa name = isa::avx512_vnni;
 };
@@ -2474,10 +3811,18 @@ struct scalar {
 template <class Arch>
 concept vector_architecture = requires { requires Arch::registers::supported(); };
 
+/// A microcontroller's set. It has no xsimd batches, so a kernel that has no form on its `words` runs as `scalar`.
 template <class Arch>
-concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch>;
+concept cortex_m_architecture = requires { typename Arch::words; };
+
+template <class Arch>
+concept architecture = std::same_as<Arch, scalar> || vector_architecture<Arch> || cortex_m_architecture<Arch>;
 
 namespace detail::inline REQUANT_TARGET {
+
+/// Whether a set names a `narrower` one, with half its width, for what is too short to fill its own registers.
+template <class Arch>
+concept has_narrower = requires { typename Arch::narrower; };
 
 template <class First, class... Rest>
 struct arch_list {
@@ -2501,17 +3846,32 @@ using compiled_archs = arch_list<
 #ifdef REQUANT_AVX_VNNI
     avx_vnni,
 #endif
-#ifdef __AVX2__
+#ifdef REQUANT_AVX512
+    avx512_bw,
+#endif
+#ifdef REQUANT_AVX2
     avx2,
 #endif
 #ifdef REQUANT_X86
     sse2,
+#endif
+#ifdef REQUANT_NEON_I8MM
+    neon_i8mm,
 #endif
 #ifdef REQUANT_NEON_DOT
     neon_dot,
 #endif
 #ifdef REQUANT_NEON
     neon,
+#endif
+#ifdef REQUANT_WASM_SIMD
+    wasm_simd,
+#endif
+#ifdef REQUANT_HELIUM
+    helium,
+#endif
+#ifdef REQUANT_ARM_DSP
+    arm_dsp,
 #endif
     scalar>;
 
@@ -2552,7 +3912,8 @@ inline constexpr auto compiled_isas = detail::compiled_archs::names;
 // A set with a `register_table` also has:
 //   join_bytes(low, high):           two batches of low + 256 * high, in "join order", whichever is cheapest.
 //   pack_bytes(words):               the inverse of join_bytes(bytes, 0), saturating to [0, 255].
-//   swap_join_order(bytes):          bytes that join into their own order; also repairs what was packed in order.
+//   to_join_order(bytes):            bytes that join into their own order. Only if that differs from join order.
+//   from_join_order(bytes):          its inverse, which repairs what was packed from words in order.
 //   multiply_q15(a, b):              on int16 lanes.
 
 #include <algorithm>
@@ -2566,8 +3927,18 @@ namespace requant::detail::inline REQUANT_TARGET {
 template <std::size_t Size, class Arch>
 using byte_table = register_table<Size, typename Arch::registers>;
 
-template <class Arch>
-concept has_byte_table = requires { sizeof(byte_table<16, Arch>); };
+template <class Arch, std::size_t Size = 16>
+concept has_byte_table = requires { sizeof(byte_table<Size, Arch>); };
+
+template <class Registers>
+REQUANT_ALWAYS_INLINE auto to_join_order(xsimd::batch<std::uint8_t, Registers> bytes) noexcept {
+  return bytes;
+}
+
+template <class Registers>
+REQUANT_ALWAYS_INLINE auto from_join_order(xsimd::batch<std::uint8_t, Registers> bytes) noexcept {
+  return bytes;
+}
 
 /// Lets a kernel read sums as it reads codes.
 template <class Arch>
@@ -2775,6 +4146,229 @@ class code_writer {
   codes min_;
   codes max_;
 };
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/simd/word_primitives.hpp ----
+// The primitives of `plain_words.hpp` for any instruction set. Those with batches get them from their own, so that a
+// model that was written for a microcontroller also runs well on a PC.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// `multiply_high`, for a class whose member hides that name.
+template <class Lanes>
+REQUANT_ALWAYS_INLINE Lanes high_products(Lanes a, Lanes b) noexcept {
+  return multiply_high(a, b);
+}
+
+template <class Arch>
+struct batch_words {
+  using type = int32_lanes<Arch>;
+  static constexpr std::size_t count = type::size;
+
+  static type filled(std::int32_t number) noexcept { return type(number); }
+  static type load(const auto* numbers) noexcept { return load_int32(numbers, Arch{}); }
+
+  template <class T>
+  REQUANT_ALWAYS_INLINE static void store(T* numbers, type lanes) noexcept {
+    std::array<T, batch<T, Arch>::size> buffer;
+    if constexpr (sizeof(T) == 1) {
+      narrow<T>(lanes, lanes, lanes, lanes).store_unaligned(buffer.data());
+    } else if constexpr (sizeof(T) == 2) {
+      narrow<T>(lanes, lanes).store_unaligned(buffer.data());
+    } else {
+      lanes.store_unaligned(buffer.data());
+    }
+    std::memcpy(numbers, buffer.data(), count * sizeof(T));
+  }
+
+  static type clamp(type a, type low, type high) noexcept { return xsimd::min(xsimd::max(a, low), high); }
+  static type multiply_high(type a, type b) noexcept { return high_products(a, b); }
+
+  static type multiply_q31(type a, type b) noexcept {
+    const type quarters =
+        reinterpret<std::int32_t>((reinterpret<std::uint32_t>(a) * reinterpret<std::uint32_t>(b)) >> 30);
+    return (multiply_high(a, b) << 1) + ((quarters + 1) >> 1);
+  }
+
+  static type shift_right(type a, type counts) noexcept { return shift_right_lanes(a, counts); }
+
+  static type shift_right_rounded(type a, type counts) noexcept {
+    return shift_right(a, counts) + (shift_right(a << 1, counts) & type(1));
+  }
+
+  static type shift_left(type a, type counts) noexcept { return a << counts; }
+};
+
+template <class Code, class Weight, class Arch>
+struct batch_products {
+  using term = std::int16_t;
+  using partial_sum = int32_lanes<Arch>;
+  using halfwords = batch<term, Arch>;
+  static constexpr std::size_t step = halfwords::size;
+
+  static void stage(const Code* codes, term* terms) noexcept {
+    (load(codes) - halfwords(static_cast<term>(middle_code<Code>))).store_unaligned(terms);
+  }
+
+  static halfwords next_terms(const term*& terms) noexcept { return load((terms += step) - step); }
+  static halfwords next_weights(const Weight*& weights) noexcept { return load((weights += step) - step); }
+
+  REQUANT_ALWAYS_INLINE static partial_sum add_products(partial_sum sum, halfwords terms, halfwords weights) noexcept {
+    add_in_place(sum, Arch::dot_pairs(terms, weights));
+    return sum;
+  }
+
+  static std::int32_t total(partial_sum sum) noexcept { return sum_lanes(sum); }
+
+ private:
+  template <class T>
+  static halfwords load(const T* numbers) noexcept {
+    if constexpr (sizeof(T) == 1) {
+      return load_int16(numbers, Arch{});
+    } else {
+      return halfwords::load_unaligned(reinterpret_cast<const term*>(numbers));
+    }
+  }
+};
+
+template <class Arch>
+struct word_primitives : plain_primitives {};
+
+template <cortex_m_architecture Arch>
+struct word_primitives<Arch> : Arch {};
+
+template <vector_architecture Arch>
+struct word_primitives<Arch> : plain_primitives {
+  using words = batch_words<Arch>;
+
+  template <class Code, class Weight, class Sum>
+  using products =
+      std::conditional_t<sizeof(Sum) == 4, batch_products<Code, Weight, Arch>, plain_products<Code, Weight, Sum>>;
+
+  template <class Code, class Weight, class Sum>
+  using channel_sums =
+      std::conditional_t<sizeof(Sum) == 4, channel_sums_in<words>, plain_channel_sums<Code, Weight, Sum>>;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/quant/word_rescaler.hpp ----
+// The two usual roundings of `rounding.hpp` on the 32-bit words of a microcontroller.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace requant::detail {
+
+constexpr bool has_word_rescaler(rounding mode) noexcept {
+  return mode == rounding::ties_up || mode == rounding::twice;
+}
+
+/// From this shift on, the high half of a product holds the result and a bit of its fraction.
+inline constexpr std::int32_t least_plain_shift = 33;
+
+/// A multiplier that `word_rescaler` takes, and that gives the results of `scale` on 32-bit sums, if there is one.
+constexpr std::optional<multiplier> for_word_rescaler(multiplier scale, rounding mode) noexcept {
+  if (!has_word_rescaler(mode) || scale.mantissa < 0) return std::nullopt;
+  if (scale.mantissa == 0 || scale.shift > 62) return multiplier{0, least_plain_shift};
+  // Bits move into the mantissa before sums are shifted left. The first of two roundings is tied to a shift above 31.
+  const std::int32_t wanted = (mode == rounding::twice ? 31 : least_plain_shift) - scale.shift;
+  const auto moved = std::clamp<std::int32_t>(wanted, 0, 31 - magnitude_bits(scale.mantissa));
+  if (wanted - moved > 30) return std::nullopt;
+  return multiplier{scale.mantissa << moved, scale.shift + moved};
+}
+
+inline namespace REQUANT_TARGET {
+
+/// Each lane has a multiplier from `for_word_rescaler`; `Amplifies` if any shift may be below `least_plain_shift`. The
+/// results are as `vector_rescaler` describes.
+template <rounding Mode, bool Amplifies, class Words>
+class word_rescaler {
+ public:
+  using lanes = typename Words::type;
+
+  REQUANT_ALWAYS_INLINE word_rescaler(lanes mantissas, lanes shifts) noexcept : mantissa_(mantissas) {
+    constexpr std::int32_t least = Mode == rounding::twice ? 31 : least_plain_shift;
+    const lanes kept = Amplifies ? Words::clamp(shifts, Words::filled(least), Words::filled(62)) : shifts;
+    left_ = kept - shifts;
+    right_ = kept - Words::filled(Mode == rounding::twice ? 31 : 32);
+  }
+
+  REQUANT_ALWAYS_INLINE lanes operator()(lanes sums) const noexcept {
+    if constexpr (Amplifies) {
+      const lanes limit = Words::shift_right(Words::filled(INT32_MAX), left_);
+      sums = Words::shift_left(Words::clamp(sums, ~limit, limit), left_);
+    }
+    if constexpr (Mode == rounding::ties_up) {
+      const lanes half = Words::shift_left(Words::filled(1), right_) >> 1;
+      return Words::shift_right(Words::multiply_high(sums, mantissa_) + half, right_);
+    } else {
+      // Taking 1 from a negative number that is still to be shifted sends its ties away from zero.
+      const lanes first = Words::multiply_q31(sums, mantissa_);
+      const lanes second = Words::shift_right_rounded(first + ((first & -right_) >> 31), right_);
+      return Amplifies ? Words::clamp(second, Words::filled(-(1 << 30)), Words::filled(1 << 30)) : second;
+    }
+  }
+
+ private:
+  lanes mantissa_;
+  lanes left_;
+  lanes right_;
+};
+
+/// Calls `action(rescaler)` with `scale` in every lane, and returns its result; 0 if there is no such rescaler.
+template <rounding Mode, class Words, class Action>
+std::size_t with_word_rescaler(multiplier scale, const Action& action) noexcept {
+  if constexpr (has_word_rescaler(Mode)) {
+    if (const std::optional<multiplier> taken = for_word_rescaler(scale, Mode)) {
+      const auto mantissas = Words::filled(taken->mantissa);
+      const auto shifts = Words::filled(taken->shift);
+      if (taken->shift < least_plain_shift) return action(word_rescaler<Mode, true, Words>(mantissas, shifts));
+      return action(word_rescaler<Mode, false, Words>(mantissas, shifts));
+    }
+  }
+  return 0;
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/kernels/word_loops.hpp ----
+// The elementwise loops of the Cortex-M sets. Each does whole registers, and returns how many elements that made.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Stores `values(i)` at `y + i`.
+template <class Words, class T, class Values>
+REQUANT_ALWAYS_INLINE std::size_t store_words(T* y, std::size_t count, Values values) noexcept {
+  const std::size_t whole = count - count % Words::count;
+  REQUANT_UNROLL(2)
+  for (std::size_t i = 0; i < whole; i += Words::count) {
+    Words::store(y + i, values(i));
+  }
+  return whole;
+}
+
+/// Stores the codes of `values(i)`, which are at most 2^30 in magnitude.
+template <class Words, class T, class Values>
+REQUANT_ALWAYS_INLINE std::size_t encode_words(const output_codes& output, T* y, std::size_t count,
+                                               Values values) noexcept {
+  const auto zero_point = Words::filled(output.zero_point);
+  const auto low = Words::filled(static_cast<std::int32_t>(output.codes.min));
+  const auto high = Words::filled(static_cast<std::int32_t>(output.codes.max));
+  return store_words<Words>(y, count, [=](std::size_t i) { return Words::clamp(values(i) + zero_point, low, high); });
+}
 
 }  // namespace requant::detail::inline REQUANT_TARGET
 
@@ -3017,6 +4611,10 @@ void widen_codes(const T* codes, std::int32_t zero_point, std::int32_t* values, 
     for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
       (load_int32(codes + i, Arch{}) - zero_point).store_unaligned(values + i);
     }
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    const auto zero = words::filled(zero_point);
+    i = store_words<words>(values, count, [=](std::size_t first) { return words::load(codes + first) - zero; });
   }
   for (; i < count; ++i) {
     values[i] = codes[i] - zero_point;
@@ -3031,6 +4629,12 @@ void rescale_values(std::int32_t* values, std::size_t count, multiplier scale) n
     for (; i + int32_lanes<Arch>::size <= count; i += int32_lanes<Arch>::size) {
       rescaler(load_int32(values + i, Arch{})).store_unaligned(values + i);
     }
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    i = with_word_rescaler<Mode, words>(scale, [=](auto rescaler) {
+      return store_words<words>(values, count,
+                                [=](std::size_t first) { return rescaler(words::load(values + first)); });
+    });
   }
   for (; i < count; ++i) {
     values[i] = saturate<qint<31>>(rescale(values[i], scale, Mode));
@@ -3043,6 +4647,9 @@ void encode_values(const std::int32_t* values, output_codes output, T* codes, st
   if constexpr (vector_architecture<Arch>) {
     const auto load = [values](std::size_t first) { return load_int32(values + first, Arch{}); };
     i = code_writer<T, Arch>(output).store_all(codes, count, load);
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    i = encode_words<words>(output, codes, count, [=](std::size_t first) { return words::load(values + first); });
   }
   for (; i < count; ++i) {
     codes[i] = output.encode<T>(values[i]);
@@ -3099,10 +4706,11 @@ REQUANT_FLATTEN std::size_t combine_usual(code_source a, code_source b, binary_c
 template <architecture Arch>
 void combine_blocks(code_source a, code_source b, const binary_codes& codes, code_target y, std::size_t count,
                     block_combiner combine) noexcept {
-  alignas(64) std::array<std::int32_t, block_length> left;
-  alignas(64) std::array<std::int32_t, block_length> right;
-  for (std::size_t first = 0; first < count; first += block_length) {
-    const std::size_t length = std::min(block_length, count - first);
+  constexpr std::size_t most = cortex_m_architecture<Arch> ? block_length / 4 : block_length;  // its stack is small
+  alignas(64) std::array<std::int32_t, most> left;
+  alignas(64) std::array<std::int32_t, most> right;
+  for (std::size_t first = 0; first < count; first += most) {
+    const std::size_t length = std::min(most, count - first);
     widen_block<Arch>(a + first, codes.a_zero, {left.data(), length});
     widen_block<Arch>(b + first, codes.b_zero, {right.data(), length});
     combine({left.data(), length}, {right.data(), length});
@@ -3161,6 +4769,25 @@ std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_
   return done;
 }
 
+/// The same on a microcontroller's words.
+template <class T, cortex_m_architecture Arch>
+std::size_t add_shifted_pairs(const std::byte* a, const std::byte* b, const sum_parameters& parameters, std::byte* y,
+                              std::size_t count) noexcept {
+  using words = typename Arch::words;
+  const auto& [a_zero, b_zero, output] = parameters.codes;
+  const std::int32_t weight_a = parameters.recipe.a.weight;
+  const std::int32_t weight_b = parameters.recipe.b.weight * (parameters.operation == combination::sum ? 1 : -1);
+  const std::int32_t shift = parameters.recipe.scale.shift;
+  const auto sum = [left = reinterpret_cast<const T*>(a), right = reinterpret_cast<const T*>(b),
+                    bias = words::filled((1 << (shift - 1)) - weight_a * a_zero - weight_b * b_zero),
+                    left_weight = words::filled(weight_a), right_weight = words::filled(weight_b),
+                    shifts = words::filled(shift)](std::size_t i) {
+    return words::shift_right(bias + words::load(left + i) * left_weight + words::load(right + i) * right_weight,
+                              shifts);
+  };
+  return encode_words<words>(output, reinterpret_cast<T*>(y), count, sum);
+}
+
 /// The same for `finest_scale_recipe`, whose last step is a shift.
 template <vector_architecture Arch>
 std::size_t add_finely(code_source a, code_source b, const sum_parameters& parameters, code_target y,
@@ -3208,14 +4835,14 @@ void add_codes(code_source a, code_source b, const sum_parameters& parameters, c
                std::size_t count) noexcept {
   const sum_recipe& recipe = parameters.recipe;
   std::size_t done = 0;
-  if constexpr (vector_architecture<Arch>) {
+  if constexpr (vector_architecture<Arch> || cortex_m_architecture<Arch>) {
     const bool has_one_type = a.type == y.type && b.type == y.type && size_of(y.type) == 1;
     if (recipe.is_shifted_pair && has_one_type && parameters.operation <= combination::difference) {
       done = y.type == dtype::int8
                  ? add_shifted_pairs<std::int8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count)
                  : add_shifted_pairs<std::uint8_t, Arch>(a.bytes, b.bytes, parameters, y.bytes, count);
-    } else if (is_plain_wide_sum(parameters)) {
-      done = add_finely<Arch>(a, b, parameters, y, count);
+    } else if constexpr (vector_architecture<Arch>) {
+      if (is_plain_wide_sum(parameters)) done = add_finely<Arch>(a, b, parameters, y, count);
     }
   }
   if (done == count) return;
@@ -3284,6 +4911,684 @@ void add(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, const
 
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/core/integer_root.hpp ----
+// The square root of an integer, without floating point.
+
+#include <bit>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
+constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
+  if (n == 0) return 0;
+  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
+  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
+    root = next;
+  }
+  return static_cast<std::int64_t>(root);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/core/wide_math.hpp ----
+// The elementary functions, for floats and for wide numbers alike. The wide ones are right to about 28 bits.
+
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <numbers>
+#include <utility>
+
+namespace requant::detail::math {
+
+using std::abs, std::ceil, std::floor, std::nearbyint, std::sqrt, std::hypot, std::pow, std::erf;
+using std::acos, std::asin, std::atan, std::cos, std::sin, std::tan;
+using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;
+using std::exp, std::expm1, std::log, std::log1p;
+
+template <class T>
+concept wide = std::same_as<T, wide_real>;
+
+inline constexpr wide_real ln_2 = std::numbers::ln2;
+inline constexpr wide_real half_pi = std::numbers::pi / 2;
+
+constexpr wide_real times_power_of_two(wide_real x, int exponent) noexcept {
+  wide_real::parts held = x.split();
+  held.exponent += exponent;
+  return wide_real::of(held);
+}
+
+constexpr wide_real half(wide_real x) noexcept { return times_power_of_two(x, -1); }
+
+constexpr wide_real with_sign_of(wide_real sign, wide_real size) noexcept { return sign < 0 ? -size : size; }
+
+constexpr wide_real abs(wide auto x) noexcept { return with_sign_of(x, x); }
+
+constexpr wide_real floor(wide auto x) noexcept {
+  if (x.split().exponent >= 0) return x;
+  const wide_real whole = static_cast<std::int64_t>(x);
+  return whole > x ? whole - 1 : whole;
+}
+
+constexpr wide_real ceil(wide auto x) noexcept { return -floor(-x); }
+
+/// Ties go to the even neighbour.
+constexpr wide_real nearbyint(wide auto x) noexcept {
+  const auto [is_negative, magnitude, exponent] = x.split();
+  if (exponent >= 0) return x;
+  if (exponent < -32) return 0;
+  const std::uint64_t is_odd = (magnitude >> -exponent) & 1;
+  const std::uint64_t under_half = (std::uint64_t{1} << (-exponent - 1)) - 1;
+  return wide_real::of({is_negative, (magnitude + under_half + is_odd) >> -exponent, 0});
+}
+
+/// Of a negative number, 0.
+constexpr wide_real sqrt(wide auto x) noexcept {
+  const auto [is_negative, magnitude, exponent] = x.split();
+  if (is_negative) return 0;
+  const int shift = 32 - (exponent & 1);
+  return wide_real::scaled(integer_root(magnitude << shift), (exponent - shift) / 2);
+}
+
+constexpr wide_real hypot(wide auto a, wide auto b) noexcept { return sqrt(a * a + b * b); }
+
+/// 1 + x r(1) (1 + x r(2) (1 + ...)) for |x| < 1, in fixed point. `ratio(n)` gives r(n) as a fraction.
+template <int Terms>
+constexpr wide_real nested_series(wide_real x, auto ratio) noexcept {
+  constexpr int fraction_bits = 30;
+  const auto step = static_cast<std::int64_t>(times_power_of_two(x, fraction_bits + 1));
+  std::int64_t sum = std::int64_t{1} << fraction_bits;
+  for (int term = Terms; term > 0; --term) {
+    const auto [above, below] = ratio(term);
+    sum = (std::int64_t{1} << fraction_bits) + ((step * sum) >> (fraction_bits + 1)) * above / below;
+  }
+  return wide_real::scaled(sum, -fraction_bits);
+}
+
+/// (e^x - 1) / x, for |x| <= 1/2.
+constexpr wide_real exp_quotient(wide_real x) noexcept {
+  return nested_series<9>(x, [](int term) { return std::pair(1, term + 1); });
+}
+
+/// atanh(x) / x, for a `square` of x^2 up to 1/25; and atan(x) / x for one of -x^2.
+constexpr wide_real atanh_quotient(wide_real square) noexcept {
+  return nested_series<7>(square, [](int term) { return std::pair(2 * term - 1, 2 * term + 1); });
+}
+
+constexpr wide_real exp(wide auto x) noexcept {
+  if (abs(x) > wide_real::greatest_exponent) return x < 0 ? 0 : wide_real::greatest();
+  const wide_real doublings = nearbyint(x * wide_real(std::numbers::log2e));
+  const wide_real rest = x - doublings * ln_2;
+  return times_power_of_two(1 + rest * exp_quotient(rest), static_cast<int>(doublings));
+}
+
+constexpr wide_real expm1(wide auto x) noexcept { return abs(x) < half(1) ? x * exp_quotient(x) : exp(x) - 1; }
+
+/// ln(1 + x), for x from -0.3 to 0.5.
+constexpr wide_real log_near_one(wide_real x) noexcept {
+  const wide_real ratio = x / (x + 2);
+  return 2 * ratio * atanh_quotient(ratio * ratio);
+}
+
+/// Of a number that is not positive, the lowest there is.
+constexpr wide_real log(wide auto x) noexcept {
+  if (x <= 0) return -wide_real::greatest();
+  const int doublings = (x * wide_real(std::numbers::sqrt2)).split().exponent + 31;
+  return doublings * ln_2 + log_near_one(times_power_of_two(x, -doublings) - 1);
+}
+
+constexpr wide_real log1p(wide auto x) noexcept { return 4 * abs(x) < 1 ? log_near_one(x) : log(1 + x); }
+
+/// Under a negative base, the exponent counts as the nearest whole number.
+constexpr wide_real pow(wide auto base, wide auto exponent) noexcept {
+  if (exponent == 2) return base * base;
+  if (base == 0) return exponent < 0 ? wide_real::greatest() : wide_real(exponent == 0);
+  if (base > 0) return exp(exponent * log(base));
+  const wide_real whole = nearbyint(exponent);
+  const wide_real size = exp(whole * log(-base));
+  return floor(half(whole)) == half(whole) ? size : -size;
+}
+
+/// sin(x + quarters * pi / 2). The angle is counted in 2^-64 of a turn, so whole turns wrap away exactly.
+constexpr wide_real sine_after(wide_real x, std::uint64_t quarters) noexcept {
+  constexpr std::uint64_t turns_in_a_radian = 0x28BE'60DB'9391'054AULL;  // 2^64 / (2 pi)
+  const auto [is_negative, magnitude, exponent] = x.split();
+  const auto shifted = [](std::uint64_t number, int shift) -> std::uint64_t {
+    if (shift <= -64 || shift >= 64) return 0;
+    return shift < 0 ? number >> -shift : number << shift;
+  };
+  const std::uint64_t size = shifted(magnitude * (turns_in_a_radian >> 32), exponent + 32) +
+                             shifted(magnitude * (turns_in_a_radian & 0xFFFF'FFFFU), exponent);
+  const std::uint64_t angle = (is_negative ? 0 - size : size) + (quarters << 62);
+  const std::uint64_t quarter = (angle + (std::uint64_t{1} << 61)) >> 62;
+  const wide_real rest = wide_real::scaled(static_cast<std::int64_t>(angle - (quarter << 62)), -62) * half_pi;
+  const int odd = quarter % 2 == 0 ? 1 : -1;
+  const wide_real series =
+      nested_series<6>(-rest * rest, [odd](int term) { return std::pair(1, 2 * term * (2 * term + odd)); });
+  const wide_real result = odd > 0 ? rest * series : series;
+  return quarter < 2 ? result : -result;
+}
+
+constexpr wide_real sin(wide auto x) noexcept { return x.split().exponent < -48 ? x : sine_after(x, 0); }
+constexpr wide_real cos(wide auto x) noexcept { return sine_after(x, 1); }
+constexpr wide_real tan(wide auto x) noexcept { return sin(x) / cos(x); }
+
+/// Halving the angle twice brings it within reach of the series.
+constexpr wide_real atan(wide auto x) noexcept {
+  const bool is_steep = abs(x) > 1;
+  wide_real slope = is_steep ? 1 / x : x;
+  for (int halving = 0; halving < 2; ++halving) {
+    slope = slope / (1 + sqrt(1 + slope * slope));
+  }
+  const wide_real angle = 4 * slope * atanh_quotient(-slope * slope);
+  return is_steep ? with_sign_of(x, half_pi) - angle : angle;
+}
+
+constexpr wide_real asin(wide auto x) noexcept { return atan(x / sqrt((1 - x) * (1 + x))); }
+constexpr wide_real acos(wide auto x) noexcept { return 2 * atan(sqrt((1 - x) / (1 + x))); }
+
+constexpr wide_real sinh(wide auto x) noexcept { return half(expm1(x) - expm1(-x)); }
+constexpr wide_real cosh(wide auto x) noexcept { return half(exp(x) + exp(-x)); }
+
+constexpr wide_real tanh(wide auto x) noexcept {
+  const wide_real fall = expm1(-2 * abs(x));
+  return with_sign_of(x, -fall / (fall + 2));
+}
+
+constexpr wide_real asinh(wide auto x) noexcept {
+  return with_sign_of(x, log1p(abs(x) + x * x / (1 + sqrt(1 + x * x))));
+}
+constexpr wide_real acosh(wide auto x) noexcept { return log1p(x - 1 + sqrt((x - 1) * (x + 1))); }
+constexpr wide_real atanh(wide auto x) noexcept { return half(log1p(x) - log1p(-x)); }
+
+/// 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose terms do not cancel.
+constexpr wide_real erf(wide auto x) noexcept {
+  const wide_real square = x * x;
+  if (square > 22) return with_sign_of(x, 1);
+  wide_real sum = 0;
+  wide_real term = x;
+  for (int divisor = 3; sum + term != sum; divisor += 2) {
+    sum = sum + term;
+    term = term * 2 * square / divisor;
+  }
+  return std::clamp<wide_real>(wide_real(2 * std::numbers::inv_sqrtpi) * exp(-square) * sum, -1, 1);
+}
+
+}  // namespace requant::detail::math
+
+// ---- requant/kernels/binary_functions.hpp ----
+// Functions of two plain integers or two wide numbers, each as its operator computes it. Integers wrap.
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <utility>
+
+namespace requant::functions {
+
+using detail::math::hypot;
+using detail::math::pow;
+
+/// `Function` is `std::plus<>`, `std::minus<>` or `std::multiplies<>`.
+template <class Function>
+constexpr std::int64_t wrapping(std::int64_t a, std::int64_t b) noexcept {
+  return static_cast<std::int64_t>(Function{}(static_cast<std::uint64_t>(a), static_cast<std::uint64_t>(b)));
+}
+
+constexpr std::int64_t prelu(std::int64_t x, std::int64_t slope) noexcept {
+  return x < 0 ? wrapping<std::multiplies<>>(x, slope) : x;
+}
+
+constexpr wide_real prelu(wide_real x, wide_real slope) noexcept { return x < 0 ? x * slope : x; }
+
+/// Towards zero. It is 0 for a divisor of 0.
+template <std::integral T>
+constexpr T quotient(T a, T b) noexcept {
+  if (std::cmp_equal(b, -1)) return static_cast<T>(0 - static_cast<std::uint64_t>(a));
+  return b == 0 ? 0 : a / b;
+}
+
+/// It has the sign of the divisor, or with `truncates` that of the dividend. It is 0 for a divisor of 0.
+template <std::integral T>
+constexpr T remainder(T a, T b, bool truncates) noexcept {
+  const T rest = b == 0 || std::cmp_equal(b, -1) ? 0 : a % b;
+  return truncates || rest == 0 || std::cmp_less(rest, 0) == std::cmp_less(b, 0) ? rest : rest + b;
+}
+
+constexpr wide_real remainder(wide_real a, wide_real b, bool truncates) noexcept {
+  const wide_real ratio = a / b;
+  return a - b * (truncates && ratio < 0 ? detail::math::ceil(ratio) : detail::math::floor(ratio));
+}
+
+/// The quotient that goes with `remainder`.
+constexpr std::int64_t quotient(std::int64_t a, std::int64_t b, bool truncates) noexcept {
+  return quotient(a, b) - (remainder(a, b, truncates) == remainder(a, b, true) ? 0 : 1);
+}
+
+/// By squaring. A negative exponent truncates the reciprocal.
+constexpr std::int64_t integer_power(std::int64_t base, std::int64_t exponent) noexcept {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  std::uint64_t result = 1;
+  auto square = static_cast<std::uint64_t>(base);
+  for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1, square *= square) {
+    if ((bits & 1) != 0) result *= square;
+  }
+  return static_cast<std::int64_t>(result);
+}
+
+/// Of 64-bit integers. A distance that is negative, or at least 64, shifts every bit out.
+template <std::integral T>
+  requires(sizeof(T) == 8)
+constexpr T bit_shift(T x, T distance, bool is_left) noexcept {
+  if (static_cast<std::uint64_t>(distance) >= 64) return is_left ? 0 : x >> 32 >> 32;
+  return is_left ? x << distance : x >> distance;
+}
+
+/// x / 2^shift, ties to even. A negative shift multiplies, and saturates at +-2^62.
+constexpr std::int64_t rounding_shift(std::int64_t x, std::int64_t shift) noexcept {
+  if (shift > 63) return 0;
+  if (shift <= 0) {
+    const std::int64_t factor = std::int64_t{1} << (shift < -62 ? 62 : -shift);
+    const std::int64_t most = (std::int64_t{1} << 62) / factor;
+    return std::clamp(x, -most, most) * factor;
+  }
+  const std::int64_t below = x >> shift;
+  const std::uint64_t half = std::uint64_t{1} << (shift - 1);
+  const std::uint64_t rest = static_cast<std::uint64_t>(x) & (2 * half - 1);
+  return rest + static_cast<std::uint64_t>(below & 1) > half ? below + 1 : below;
+}
+
+using detail::magnitude_bits;
+
+}  // namespace requant::functions
+
+// ---- requant/core/convert.hpp ----
+// Conversion of elements between dtypes.
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace requant::detail {
+
+/// `static_cast`, but defined everywhere: a float becomes an integer by truncating and saturating, NaN giving 0.
+/// Integers wrap.
+template <class To, class From>
+constexpr To convert_element(From value) noexcept {
+  if constexpr (small_float_type<From>) {
+    return convert_element<To>(static_cast<float>(value));
+  } else if constexpr (small_float_type<To>) {
+    return To(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bool>) {
+    return value != From{};
+  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
+    using limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(limits::max())) return limits::max();
+    if (value > static_cast<From>(limits::min())) return static_cast<To>(value);
+    return value < 0 ? limits::min() : To{0};
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Applies `convert_element` to `count` elements. Between integer and wide types it runs no floating-point instruction.
+REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
+                                  std::size_t count) noexcept;
+
+}  // namespace requant::detail
+
+
+// ---- requant/quant/fixed_logarithm.hpp ----
+// Logarithms and powers of two in integers, a bit at a time: slow, exact to a few units, and the same everywhere.
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// The fraction bits of a logarithm.
+inline constexpr int logarithm_bits = 26;
+
+/// log2(value) for a positive value. Squaring a number in [1, 2) doubles its logarithm, which brings out the next bit.
+constexpr std::int64_t fixed_log2(std::uint32_t value) noexcept {
+  const int spare_bits = std::countl_zero(value);
+  std::int64_t logarithm = 31 - spare_bits;
+  std::uint64_t rest = value << spare_bits;  // 31 fraction bits
+  for (int bit = 0; bit < logarithm_bits; ++bit) {
+    rest = (rest * rest) >> 31;
+    const auto next_bit = static_cast<int>(rest >> 32);
+    logarithm = 2 * logarithm + next_bit;
+    rest >>= next_bit;
+  }
+  return logarithm;
+}
+
+/// log2 of a positive multiplier.
+constexpr std::int64_t fixed_log2(multiplier value) noexcept {
+  return fixed_log2(static_cast<std::uint32_t>(value.mantissa)) - (std::int64_t{value.shift} << logarithm_bits);
+}
+
+/// 2^(1/2), 2^(1/4) and so on, with 30 fraction bits: each is the square root of the one before, by Newton's method.
+inline constexpr auto roots_of_two = [] {
+  std::array<std::int64_t, logarithm_bits> roots{};
+  std::int64_t square = std::int64_t{2} << 30;
+  for (std::int64_t& root : roots) {
+    root = square;
+    for (int step = 0; step < 6; ++step) {
+      root = (root + (square << 30) / root + 1) / 2;
+    }
+    square = root;
+  }
+  return roots;
+}();
+
+/// The integer nearest to 2^logarithm, saturating at 2^30.
+constexpr std::int64_t fixed_exp2(std::int64_t logarithm) noexcept {
+  const std::int64_t whole = logarithm >> logarithm_bits;
+  if (whole >= 30) return 1 << 30;
+  if (whole < -1) return 0;
+  std::int64_t power = 1 << 30;
+  for (std::size_t i = 0; i < roots_of_two.size(); ++i) {
+    if (((logarithm >> (roots_of_two.size() - 1 - i)) & 1) != 0) power = (power * roots_of_two[i]) >> 30;
+  }
+  return shift_right_rounded(power, static_cast<int>(30 - whole));
+}
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/code_functions.hpp ----
+// Functions on steps: codes less their zero points. Making one derives its integers from the scales; calling it uses no
+// float. Results are not yet clamped to any codes.
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+
+namespace requant::functions {
+
+/// a / b, to the nearest step. A divisor of zero saturates, and 0 / 0 is 0.
+class code_quotient {
+ public:
+  constexpr code_quotient(const affine& a, const affine& b, const affine& y) noexcept
+      : scale_(multiplier::nearest(static_cast<double>(a.scale) / b.scale / y.scale *
+                                   detail::power_of_two(-fraction_bits))) {}
+
+  constexpr std::int64_t operator()(std::int64_t a, std::int64_t b) const noexcept {
+    if (b == 0) return a << 30;
+    return detail::rescale((a << fraction_bits) / b, scale_, rounding::ties_up);
+  }
+
+ private:
+  static constexpr int fraction_bits = 36;
+
+  multiplier scale_;
+};
+
+/// Both operands move to a shared scale that is fine enough to hold both of their scales exactly, unless those are over
+/// 2^13 apart.
+class code_remainder {
+ public:
+  constexpr code_remainder(const affine& a, const affine& b, const affine& y, bool truncates) noexcept
+      : truncates_(truncates) {
+    const double unit = detail::power_of_two(detail::floor_log2(std::max(a.scale, b.scale)) - 36);
+    weight_a_ = detail::round_half_even(a.scale / unit);
+    weight_b_ = detail::round_half_even(b.scale / unit);
+    scale_ = multiplier::nearest(unit / y.scale);
+  }
+
+  constexpr std::int64_t operator()(std::int64_t a, std::int64_t b) const noexcept {
+    return detail::rescale(remainder(a * weight_a_, b * weight_b_, truncates_), scale_, rounding::ties_up);
+  }
+
+ private:
+  std::int64_t weight_a_ = 0;
+  std::int64_t weight_b_ = 0;
+  multiplier scale_;
+  bool truncates_;
+};
+
+/// a^b, as 2^(b * log2 a). Under a negative base the exponent counts as the nearest whole number, since its codes
+/// seldom hold one exactly.
+class code_power {
+ public:
+  static constexpr float least_scale = 0x1p-60F;  ///< those of the base and the result are above it
+
+  constexpr code_power(const affine& base, const affine& exponent, const affine& y) noexcept
+      : log_base_scale_(detail::fixed_log2(multiplier::nearest(base.scale))),
+        log_output_scale_(detail::fixed_log2(multiplier::nearest(y.scale))),
+        exponent_scale_(multiplier::nearest(exponent.scale)) {}
+
+  constexpr std::int64_t operator()(std::int32_t base, std::int32_t exponent) const noexcept {
+    if (base == 0 && exponent != 0) return exponent > 0 ? 0 : 1 << 30;
+    const auto size = static_cast<std::uint32_t>(std::max<std::int32_t>({base, -base, 1}));
+    const std::int64_t whole_exponent = detail::rescale(exponent, exponent_scale_, rounding::ties_up);
+
+    // `rescale` gives 32 bits, so the product gives up a few of its fraction bits to hold logarithms up to 128.
+    constexpr int dropped = 2;
+    const multiplier scale = base < 0 ? multiplier{1, 0} : exponent_scale_;
+    const std::int64_t factor = base < 0 ? saturate<qint<18>>(whole_exponent) : exponent;
+    const std::int64_t log_power = detail::rescale((detail::fixed_log2(size) + log_base_scale_) * factor,
+                                                   {scale.mantissa, scale.shift + dropped}, rounding::ties_up);
+    const std::int64_t magnitude = detail::fixed_exp2((log_power << dropped) - log_output_scale_);
+    return base < 0 && whole_exponent % 2 != 0 ? -magnitude : magnitude;
+  }
+
+ private:
+  std::int64_t log_base_scale_;
+  std::int64_t log_output_scale_;
+  multiplier exponent_scale_;
+};
+
+/// The steps that are nearest to a plain integer.
+class integer_to_steps {
+ public:
+  constexpr explicit integer_to_steps(const affine& y) noexcept : scale_(multiplier::nearest(1.0 / y.scale)) {}
+
+  constexpr std::int32_t operator()(std::int64_t x) const noexcept {
+    return detail::rescale(saturate<qint<48>>(x), scale_, rounding::ties_up);
+  }
+
+ private:
+  multiplier scale_;
+};
+
+/// What some steps stand for, towards zero, and saturated to `Integer`. For `bool`, whether they are not zero.
+template <std::integral Integer>
+class steps_to_integer {
+ public:
+  /// The scale is below 2^31.
+  constexpr explicit steps_to_integer(const affine& x) noexcept : scale_(multiplier::nearest(x.scale)) {}
+
+  constexpr Integer operator()(std::int64_t steps) const noexcept {
+    if constexpr (std::same_as<Integer, bool>) {
+      return steps != 0;
+    } else {
+      using limits = std::numeric_limits<Integer>;
+      constexpr code_range held{limits::min(), sizeof(Integer) < 8 ? std::int64_t(limits::max()) : INT64_MAX};
+      const std::int64_t divisor = std::int64_t{1} << std::min<std::int32_t>(scale_.shift, 62);
+      return static_cast<Integer>(held.clamp(steps * scale_.mantissa / divisor));
+    }
+  }
+
+ private:
+  multiplier scale_;
+};
+
+/// `static_cast`, but defined everywhere: a float or a wide number becomes an integer by truncating and saturating.
+using detail::convert_element;
+
+}  // namespace requant::functions
+
+// ---- requant/simd/fixed_lanes.hpp ----
+// A register of int32, with one lane on `scalar`, so that a fixed-point formula has one body for every architecture.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <architecture Arch>
+struct fixed_lanes {
+  using type = batch<std::int32_t, Arch>;
+  static constexpr std::size_t count = type::size;
+
+  REQUANT_ALWAYS_INLINE static type load(const std::int32_t* source) noexcept { return type::load_unaligned(source); }
+  REQUANT_ALWAYS_INLINE static void store(std::int32_t* target, type a) noexcept { a.store_unaligned(target); }
+
+  REQUANT_ALWAYS_INLINE static type min(type a, type b) noexcept { return xsimd::min(a, b); }
+  REQUANT_ALWAYS_INLINE static type max(type a, type b) noexcept { return xsimd::max(a, b); }
+  REQUANT_ALWAYS_INLINE static type high_product(type a, type b) noexcept { return multiply_high(a, b); }
+  REQUANT_ALWAYS_INLINE static type shift_right(type a, type counts) noexcept { return shift_right_lanes(a, counts); }
+
+  /// a * b modulo 2^32.
+  REQUANT_ALWAYS_INLINE static type low_product(type a, type b) noexcept {
+    return reinterpret<std::int32_t>(reinterpret<std::uint32_t>(a) * reinterpret<std::uint32_t>(b));
+  }
+
+  REQUANT_ALWAYS_INLINE static std::int32_t sum(type a) noexcept { return sum_lanes(a); }
+  REQUANT_ALWAYS_INLINE static std::int32_t greatest(type a) noexcept { return greatest_lane(a); }
+};
+
+template <architecture Arch>
+  requires(!vector_architecture<Arch>)
+struct fixed_lanes<Arch> {
+  using type = std::int32_t;
+  static constexpr std::size_t count = 1;
+
+  static constexpr type load(const type* source) noexcept { return *source; }
+  static constexpr void store(type* target, type a) noexcept { *target = a; }
+
+  static constexpr type min(type a, type b) noexcept { return a < b ? a : b; }
+  static constexpr type max(type a, type b) noexcept { return a < b ? b : a; }
+  static constexpr type low_product(type a, type b) noexcept { return static_cast<type>(std::int64_t{a} * b); }
+  static constexpr type high_product(type a, type b) noexcept { return static_cast<type>((std::int64_t{a} * b) >> 32); }
+  static constexpr type shift_right(type a, type bits) noexcept { return a >> bits; }
+
+  static constexpr type sum(type a) noexcept { return a; }
+  static constexpr type greatest(type a) noexcept { return a; }
+};
+
+template <class Arch>
+using fixed_batch = typename fixed_lanes<Arch>::type;
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/fixed_math.hpp ----
+// The exponential and the inverse square root in fixed point. Qn means n bits after the binary point.
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// `real` * 2^`fraction_bits`, rounded and saturated to int32.
+constexpr std::int32_t to_fixed(double real, int fraction_bits) noexcept {
+  const std::int64_t fixed = round_half_even(real * power_of_two(fraction_bits));
+  return static_cast<std::int32_t>(std::clamp<std::int64_t>(fixed, -INT32_MAX, INT32_MAX));
+}
+
+/// 2^-t in Q30 for t >= 0 in Q23. The error is below 2^-17 of the result, plus one unit.
+template <class Arch>
+REQUANT_ALWAYS_INLINE constexpr fixed_batch<Arch> negative_exp2(fixed_batch<Arch> t) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  // The minimax polynomial 1 + c1 f + ... + c4 f^4 for 2^-f on [0, 1]. Its last two terms need few bits.
+  constexpr std::int32_t c1 = to_fixed(-0.69306356, 31);
+  constexpr std::int32_t c2 = to_fixed(0.23945668, 32);
+  constexpr std::int32_t c3 = to_fixed(-0.05322345, 19);
+  constexpr std::int32_t c4 = to_fixed(0.00683182, 22);
+  const type fraction = (t & type((1 << 23) - 1)) << 8;  // Q31
+  const type coarse_fraction = fraction >> 16;           // Q15
+  type sum = ((coarse_fraction * c4) >> 18) + c3;
+  sum = ((coarse_fraction * sum) >> 2) + c2;
+  sum = lanes::high_product(fraction, sum) + c1;
+  sum = lanes::high_product(fraction, sum) + (1 << 30);
+  return lanes::shift_right(sum, lanes::min(t >> 23, type(31)));
+}
+
+/// 1 / sqrt(u) in Q29 for u in [1/4, 1) in Q30, to 2^-23 of the result.
+template <class Arch>
+REQUANT_ALWAYS_INLINE constexpr fixed_batch<Arch> inverse_root(fixed_batch<Arch> u) noexcept {
+  using lanes = fixed_lanes<Arch>;
+  using type = fixed_batch<Arch>;
+  // A line within 9 %, then Newton's steps y += y (1 - u y^2) / 2, each of which squares the error.
+  constexpr std::int32_t intercept = to_fixed(2.13, 29);
+  constexpr std::int32_t slope = to_fixed(1.215, 15);
+  type y = type(intercept) - (u >> 16) * slope;
+  for (int step = 0; step < 3; ++step) {
+    const type shortfall = type(1 << 27) - lanes::high_product(lanes::high_product(u, y) << 3, y);  // Q27
+    y = y + lanes::high_product(y, shortfall << 4);
+  }
+  return y;
+}
+
+/// The leading 31 bits of a positive number, which are in [2^30, 2^31).
+constexpr std::int64_t leading_bits(std::int64_t value) noexcept {
+  return static_cast<std::int64_t>((static_cast<std::uint64_t>(value) << std::countl_zero<std::uint64_t>(value)) >> 33);
+}
+
+constexpr int bit_length(std::int64_t value) noexcept { return 64 - std::countl_zero<std::uint64_t>(value); }
+
+/// `dividend` / `divisor`, both positive. A mantissa of 31 bits leaves one of 30 or 31.
+constexpr multiplier divided(multiplier dividend, std::int64_t divisor) noexcept {
+  return {static_cast<std::int32_t>((std::int64_t{dividend.mantissa} << 30) / leading_bits(divisor)),
+          dividend.shift + bit_length(divisor) - 1};
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/hypotenuse.hpp ----
+// The length of a vector of two codes.
+
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Takes both sides to output codes with a few more bits, where their squares are exact.
+inline std::int32_t hypotenuse(std::int32_t a, std::int32_t b, const hypotenuse_parameters& scales) noexcept {
+  const auto square_of = [](std::int32_t code, multiplier scale) {
+    const std::int64_t side = saturate<qint<29>>(rescale(code, scale, rounding::ties_up));
+    return side * side;
+  };
+  const std::int64_t sum = square_of(a, scales.a) + square_of(b, scales.b);
+  if (sum == 0) return 0;
+  const int spare_bits = (60 - bit_length(sum)) / 2;
+  const std::int64_t mantissa = (sum << (2 * spare_bits)) >> 30;
+  const std::int64_t root = mantissa * inverse_root<scalar>(static_cast<std::int32_t>(mantissa));  // Q59
+  return saturate<qint<31>>(shift_right_rounded(root >> 29, spare_bits + hypotenuse_parameters::fraction_bits));
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/code_hypotenuse.hpp ----
+// The length of a vector of two codes, in the manner of code_functions.hpp.
+
+#include <cstdint>
+
+namespace requant::functions::inline REQUANT_TARGET {
+
+/// sqrt(a^2 + b^2), from steps to steps.
+class code_hypotenuse {
+ public:
+  constexpr code_hypotenuse(const affine& a, const affine& b, const affine& y) noexcept
+      : scales_(detail::hypotenuse_parameters::of(a, b, y)) {}
+
+  std::int32_t operator()(std::int32_t a, std::int32_t b) const noexcept { return detail::hypotenuse(a, b, scales_); }
+
+ private:
+  detail::hypotenuse_parameters scales_;
+};
+
+}  // namespace requant::functions::inline REQUANT_TARGET
 
 // ---- requant/core/crc32.hpp ----
 // The CRC-32 of zip, gzip and PNG.
@@ -3486,7 +5791,7 @@ struct section {
 };
 
 /// Each section starts on a cache line and is followed by two spare ones, so a loop may round its length up to whole
-/// batches.
+/// panels: two batches, of up to a line each.
 class memory_layout {
  public:
   template <class T>
@@ -3784,21 +6089,26 @@ struct product_task {
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
-/// Calls `whole(i)` for batches of `Size` that cover [0, count), the last overlapping the one before it; or, if there
-/// is too little for one batch, `single(i)` for each element.
-template <std::size_t Size>
+/// Calls `whole(i, set)` for batches of `T` that cover [0, count), the last overlapping the one before it; or, if there
+/// is too little for one batch of any width, `single(i)` for each element.
+template <class T, class Arch>
 REQUANT_ALWAYS_INLINE void cover(std::size_t count, const auto& whole, const auto& single) noexcept {
-  if (count < Size) {
-    for (std::size_t i = 0; i < count; ++i) {
-      single(i);
+  constexpr std::size_t size = batch<T, Arch>::size;
+  if (count < size) {
+    if constexpr (has_narrower<Arch>) {
+      cover<T, typename Arch::narrower>(count, whole, single);
+    } else {
+      for (std::size_t i = 0; i < count; ++i) {
+        single(i);
+      }
     }
     return;
   }
   REQUANT_UNROLL(2)
-  for (std::size_t i = 0, end = count - Size; i < end; i += Size) {
-    whole(i);
+  for (std::size_t i = 0, end = count - size; i < end; i += size) {
+    whole(i, Arch{});
   }
-  whole(count - Size);
+  whole(count - size, Arch{});
 }
 
 template <vector_architecture Arch>
@@ -3860,14 +6170,14 @@ class stager {
     const auto* from = reinterpret_cast<const From*>(source);
     auto* to = reinterpret_cast<To*>(target);
     const auto origin = static_cast<To>(origin_);
-    const auto whole = [=](std::size_t i) {
+    const auto whole = [=]<class Set>(std::size_t i, Set) {
       if constexpr (sizeof(From) == sizeof(To)) {
-        (batch<To, Arch>::load_unaligned(from + i) - origin).store_unaligned(to + i);
+        (batch<To, Set>::load_unaligned(from + i) - origin).store_unaligned(to + i);
       } else {
-        (load_int16(from + i, Arch{}) - origin).store_unaligned(to + i);
+        (load_int16(from + i, Set{}) - origin).store_unaligned(to + i);
       }
     };
-    cover<batch<To, Arch>::size>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
+    cover<To, Arch>(count, whole, [=](std::size_t i) { to[i] = static_cast<To>(from[i] - origin); });
   }
 
   template <class From>
@@ -3886,16 +6196,15 @@ class stager {
     const auto* low = reinterpret_cast<const From*>(first);
     const auto* high = reinterpret_cast<const From*>(second);
     auto* to = reinterpret_cast<std::int16_t*>(target);
-    const auto whole = [=](std::size_t i) {
+    const auto whole = [=]<class Set>(std::size_t i, Set set) {
       if constexpr (std::is_same_v<From, std::uint8_t>) {
-        (load_interleaved(low + i, high + i, Arch{}) - origin).store_unaligned(to + 2 * i);
+        (load_interleaved(low + i, high + i, set) - origin).store_unaligned(to + 2 * i);
       } else {
-        const auto words = (load_int32(low + i, Arch{}) & int32_lanes<Arch>(0xFFFF)) | load_int32(high + i, Arch{})
-                                                                                           << 16;
+        const auto words = (load_int32(low + i, set) & int32_lanes<Set>(0xFFFF)) | load_int32(high + i, set) << 16;
         (reinterpret<std::int16_t>(words) - origin).store_unaligned(to + 2 * i);
       }
     };
-    cover<int32_lanes<Arch>::size>(count, whole, [=](std::size_t i) {
+    cover<std::int32_t, Arch>(count, whole, [=](std::size_t i) {
       to[2 * i] = static_cast<std::int16_t>(low[i] - origin);
       to[2 * i + 1] = static_cast<std::int16_t>(high[i] - origin);
     });
@@ -3939,6 +6248,20 @@ REQUANT_ALWAYS_INLINE std::size_t opaque(std::size_t offset) noexcept {
   return offset;
 }
 
+/// Stops the compiler from loading anything before this point that is needed after it.
+REQUANT_ALWAYS_INLINE void load_no_earlier() noexcept {
+#ifdef __GNUC__
+  asm volatile("" : : : "memory");
+#endif
+}
+
+/// On AArch64, g++ moves all of a loop's loads to its start, and spills sums to make room. It moves none past this.
+REQUANT_ALWAYS_INLINE void hold_back_loads() noexcept {
+#if defined(__aarch64__) && defined(__GNUC__) && !defined(__clang__)
+  asm volatile("");
+#endif
+}
+
 /// Starts loading a cache line. The address need not be valid.
 REQUANT_ALWAYS_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) noexcept {
 #ifdef __GNUC__
@@ -3957,7 +6280,7 @@ REQUANT_ALWAYS_INLINE void keep_in_memory([[maybe_unused]] T& object) noexcept {
 }  // namespace requant::detail::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/tile_product.hpp ----
-// The inner loop of every vector kernel: a tile of sums in registers, the set's `tile_rows` by two batches.
+// The inner loop of every vector kernel: a tile of sums in registers, the set's `tile_rows` by one or two panels.
 
 #include <cstddef>
 #include <cstdint>
@@ -4012,6 +6335,8 @@ using tile_function = void (*)(const tile_job&) noexcept;
 /// Pairs of int16 on the left; on the right, pairs of int16 or of int8 that are widened as they are loaded.
 template <class Right, class Arch>
 struct int16_pairs {
+  using left_term = std::int16_t;
+
   static constexpr bool moves_left = sizeof(Right) == 2;
   static constexpr bool prefetches = false;
   static constexpr std::size_t run_length = 1;
@@ -4052,6 +6377,8 @@ struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
 /// Quads of bytes: `quad_byte` activations on one side, and int8 weights on the other.
 template <class Left, class Right, class Arch>
 struct byte_quads {
+  using left_term = Left;
+
   static constexpr bool moves_left = false;
   static constexpr bool prefetches = true;
   static constexpr std::size_t run_length = 1;
@@ -4065,10 +6392,10 @@ struct byte_quads {
   REQUANT_ALWAYS_INLINE static auto right(const std::byte* words) noexcept { return load_bytes<Right, Arch>(words); }
 
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept {
-    if constexpr (std::is_signed_v<Left>) {
-      return Arch::dot_quads(right, left);
-    } else {
+    if constexpr (std::is_same_v<Left, typename Arch::quad_byte>) {
       return Arch::dot_quads(left, right);
+    } else {
+      return Arch::dot_quads(right, left);
     }
   }
 };
@@ -4136,9 +6463,9 @@ struct prefetcher {
   std::uintptr_t address;  ///< may run past any array
   std::size_t pace;
 
-  REQUANT_ALWAYS_INLINE void advance() noexcept {
+  REQUANT_ALWAYS_INLINE void advance(std::size_t steps = 1) noexcept {
     prefetch(address);
-    address += pace;
+    address += steps * pace;
   }
 };
 
@@ -4148,10 +6475,11 @@ struct tile_columns {
   const std::byte* right;
   const std::int32_t* initial;
   std::int32_t* sums;
+  std::size_t right_panel_bytes = 0;  ///< for a tile of two panels
 };
 
-/// `Rows` by `Width` batches of one panel. It has plain arrays, unrolled loops and no lambdas, since that is what g++
-/// keeps in registers.
+/// `Rows` by `Width` batches: 1 or 2 of one panel, or 4 of two that share their left words. It has plain arrays,
+/// unrolled loops and no lambdas, since that is what g++ keeps in registers.
 template <class Form, std::size_t Rows, std::size_t Width, class Arch>
 class tile {
  public:
@@ -4159,13 +6487,16 @@ class tile {
 
   REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
                                              prefetcher& ahead) noexcept {
-    const auto first = load_int32(at.initial, Arch{});
-    const auto second = load_int32(at.initial + last * lanes<Arch>, Arch{});
     int32_lanes<Arch> sums[Rows][Width];
-    REQUANT_UNROLL(6)
-    for (std::size_t r = 0; r < Rows; ++r) {
-      sums[r][0] = first;
-      sums[r][last] = second;
+    REQUANT_UNROLL(2)
+    for (std::size_t c = 0; c < Width; c += 2) {
+      const auto first = load_int32(at.initial + c * lanes<Arch>, Arch{});
+      const auto second = load_int32(at.initial + (c + last) * lanes<Arch>, Arch{});
+      REQUANT_UNROLL(6)
+      for (std::size_t r = 0; r < Rows; ++r) {
+        sums[r][c] = first;
+        sums[r][c + last] = second;
+      }
     }
 
     const std::uint32_t* step = job.steps.data();
@@ -4183,16 +6514,37 @@ class tile {
     const std::size_t stride = job.stride;
     REQUANT_UNROLL(6)
     for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
-      sums[r][0].store_unaligned(at.sums);
-      if constexpr (Width == 2) sums[r][1].store_unaligned(at.sums + lanes<Arch>);
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        sums[r][c].store_unaligned(at.sums + c * lanes<Arch>);
+      }
     }
   }
 
  private:
   using int16_lanes = batch<std::int16_t, Arch>;
 
-  static constexpr std::size_t last = Width - 1;
+  static constexpr std::size_t last = Width == 1 ? 0 : 1;  ///< of the batches of a panel
   static constexpr std::size_t step_bytes = 2 * Form::right_batch_bytes;
+  static constexpr bool is_by_element = Arch::multiplies_by_element && Form::left_batch_bytes == 0;
+
+  REQUANT_ALWAYS_INLINE static auto left_of(const std::byte* word, std::size_t index) noexcept {
+    if constexpr (is_by_element) {
+      return Arch::template load_element<typename Form::left_term>(word);
+    } else {
+      return Form::left(word, index);
+    }
+  }
+
+  /// Batch `index` of a step.
+  REQUANT_ALWAYS_INLINE static auto right_of(const tile_columns& at, std::size_t index) noexcept {
+    const auto words = Form::right(at.right + index / 2 * at.right_panel_bytes + index % 2 * Form::right_batch_bytes);
+    if constexpr (is_by_element) {
+      return Arch::for_elements(words);
+    } else {
+      return words;
+    }
+  }
 
   // Each of these does at least one step, and moves `at.right` past those that it does.
 
@@ -4201,18 +6553,25 @@ class tile {
                                               const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
     do {
       const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
-      const auto first = Form::right(at.right);
-      const auto second = Form::right(at.right + last * Form::right_batch_bytes);
+      decltype(right_of(at, 0)) right[Width];
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        right[c] = right_of(at, c);
+      }
       at.right += step_bytes;
-      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance();
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance(ceil_div(Width, 2));
       REQUANT_UNROLL(6)
       for (std::size_t r = 0; r < Rows; ++r) {
+        if (Width == 4 && r == 3) hold_back_loads();
         const std::byte* word = left[r] + offset;
-        if constexpr (Width == 2) {
-          add_in_place(sums[r][0], sums[r][1], Form::product(Form::left(word, 0), first),
-                       Form::product(Form::left(word, 1), second));
+        if constexpr (Width == 1) {
+          add_in_place(sums[r][0], Form::product(left_of(word, 0), right[0]));
         } else {
-          add_in_place(sums[r][0], Form::product(Form::left(word, 0), first));
+          REQUANT_UNROLL(2)
+          for (std::size_t c = 0; c < Width; c += 2) {
+            add_in_place(sums[r][c], sums[r][c + 1], Form::product(left_of(word, 0), right[c]),
+                         Form::product(left_of(word, 1), right[c + 1]));
+          }
         }
       }
     } while (++step != end);
@@ -4278,7 +6637,7 @@ class tile {
 template <class Form, std::size_t Rows, class Arch>
 REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, std::size_t row) noexcept {
   constexpr std::size_t width = panel_columns<Arch>;
-  static constexpr std::int32_t zeros[width]{};
+  static constexpr std::int32_t zeros[Arch::tile_panels * width]{};
   const std::size_t panels = job.columns / width;
   const auto ragged_batches = ceil_div(job.columns % width, lanes<Arch>);
   const std::int32_t* initial = job.initial ? job.initial : zeros;
@@ -4296,7 +6655,7 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
       left[r] = job.left + job.rows[row + r];
     }
     ahead.address = upcoming + row * job.upcoming_row_bytes;
-    tile_columns at{0, job.right, initial, job.sums + row * job.stride};
+    tile_columns at{0, job.right, initial, job.sums + row * job.stride, job.right_panel_bytes};
     for (std::size_t half = ragged_batches; half-- > 0;) {
       tile<Form, Rows, 1, Arch>::multiply(
           job, left,
@@ -4305,7 +6664,15 @@ REQUANT_NOINLINE REQUANT_FLATTEN std::size_t multiply_rows(const tile_job& job, 
            initial + panels * initial_step + half * lanes<Arch>, at.sums + panels * width + half * lanes<Arch>},
           ahead);
     }
-    for (const std::int32_t* end = at.sums + panels * width; at.sums != end; at.sums += width) {
+    const std::int32_t* end = at.sums + panels * width;
+    if constexpr (Arch::tile_panels == 2 && Form::run_length == 1 && Form::left_batch_bytes == 0) {
+      for (std::size_t pairs = job.left_panel_bytes == 0 ? panels / 2 : 0; pairs > 0; --pairs, at.sums += 2 * width) {
+        tile<Form, Rows, 4, Arch>::multiply(job, left, at, ahead);
+        at.right += 2 * job.right_panel_bytes;
+        at.initial += 2 * initial_step;
+      }
+    }
+    for (; at.sums != end; at.sums += width) {
       tile<Form, Rows, 2, Arch>::multiply(job, left, at, ahead);
       at.left_offset += job.left_panel_bytes;
       at.right += job.right_panel_bytes;
@@ -5606,6 +7973,89 @@ class outlier_splitter {
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
+// ---- requant/kernels/dense/matrix_tile.hpp ----
+// The tile loop of a set that multiplies small matrices of bytes: two rows by two columns, two steps deep.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// Steps go in pairs. The left words of a pair are neighbours, and so are the two right words of each column: a panel
+/// is [pair][column][2] words.
+template <class Arch>
+struct byte_matrices : byte_quads<typename Arch::quad_byte, std::int8_t, Arch> {
+  static constexpr std::size_t steps = 2;
+  static constexpr std::size_t right_batch_bytes = steps * Arch::word_bytes * lanes<Arch>;
+};
+
+/// A batch of columns has two matrices of sums for each pair of rows. A last odd row is paired with itself.
+template <std::size_t Rows, std::size_t Width, class Arch>
+class tile<byte_matrices<Arch>, Rows, Width, Arch> {
+ public:
+  REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, const std::byte* const (&left)[Rows], tile_columns at,
+                                             prefetcher& ahead) noexcept {
+    matrices sums;
+    REQUANT_UNROLL(4)
+    for (std::size_t c = 0; c < Width; ++c) {
+      const auto initial = load_int32(at.initial + c * lanes<Arch>, Arch{});
+      REQUANT_UNROLL(3)
+      for (std::size_t pair = 0; pair < row_pairs; ++pair) {
+        sums[pair][2 * c] = Arch::low_halves(initial, initial);
+        sums[pair][2 * c + 1] = Arch::high_halves(initial, initial);
+      }
+    }
+
+    const std::uint32_t* step = job.steps.data();
+    const std::uint32_t* end = step + job.steps.size();
+    do {
+      add_step_pair(sums, left, *step, at);
+      at.right += 2 * form::right_batch_bytes;
+      ahead.advance(form::steps * ceil_div(Width, 2));
+    } while ((step += form::steps) != end);
+
+    const std::size_t stride = job.stride;
+    REQUANT_UNROLL(6)
+    for (std::size_t r = 0; r < Rows; ++r, at.sums += stride) {
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        const auto first = sums[r / 2][2 * c];
+        const auto second = sums[r / 2][2 * c + 1];
+        const auto row = r % 2 == 0 ? Arch::low_halves(first, second) : Arch::high_halves(first, second);
+        row.store_unaligned(at.sums + c * lanes<Arch>);
+      }
+    }
+  }
+
+ private:
+  using form = byte_matrices<Arch>;
+
+  static constexpr std::size_t row_pairs = ceil_div(Rows, 2);
+
+  using matrices = int32_lanes<Arch>[row_pairs][2 * Width];
+
+  REQUANT_ALWAYS_INLINE static void add_step_pair(matrices& sums, const std::byte* const (&left)[Rows],
+                                                  std::size_t offset, const tile_columns& at) noexcept {
+    batch<typename Arch::quad_byte, Arch> rows[row_pairs];
+    REQUANT_UNROLL(3)
+    for (std::size_t pair = 0; pair < row_pairs; ++pair) {
+      rows[pair] = Arch::load_rows(left[2 * pair] + offset, left[std::min(2 * pair + 1, Rows - 1)] + offset);
+    }
+    REQUANT_UNROLL(8)
+    for (std::size_t c = 0; c < 2 * Width; ++c) {
+      if (c == 4) hold_back_loads();
+      const auto columns = form::right(at.right + c / 4 * at.right_panel_bytes + c % 4 * form::right_batch_bytes / 2);
+      REQUANT_UNROLL(3)
+      for (std::size_t pair = 0; pair < row_pairs; ++pair) {
+        sums[pair][c] = Arch::add_matrix_product(sums[pair][c], rows[pair], columns);
+      }
+    }
+  }
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
 // ---- requant/kernels/dense/single_row.hpp ----
 // Matrix-vector products. Each weight is used once, so these loops decode weights as they stream past.
 
@@ -5728,7 +8178,7 @@ class panel_kernel {
               pixels_in_box(source.shape, source.threads,
                             std::max<std::size_t>(block_sums / block_columns_ / Arch::tile_rows, 1) * Arch::tile_rows),
               Arch::tile_rows),
-        order_(grid_, Arch::word_bytes, std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
+        order_(grid_, read_bytes(), std::max<std::size_t>(run_length, is_single_row() ? single_row_steps : 1)),
         tasks_(source, grid_.boxes()),
         group_panels_(ceil_div(group_outputs_, width)),
         step_bytes_(width * order_.word_terms() * (weight_bits_ == 16 ? 2 : 1)),
@@ -5786,7 +8236,7 @@ class panel_kernel {
     const task_split::task task = tasks_.at(index);
     const box part = grid_.at(task.box);
     const std::size_t first_channel = task.group * group_outputs_;
-    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), Arch::word_bytes),
+    tile_job job{.left = grid_.stage(part, task.group, memory.x, staged_.in(memory.scratch), read_bytes()),
                  .rows = rows_.all(memory.packed).first(part.pixels()),
                  .steps = steps_.all(memory.packed),
                  .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
@@ -5838,6 +8288,13 @@ class panel_kernel {
   constexpr bool is_single_row() const noexcept { return grid_.box_pixels() == 1; }
   constexpr bool unpacks() const noexcept { return weight_bits_ == 4 && !(is_single_row() && run_length_ > 0); }
 
+  /// The steps whose words lie together, in the left operand and in each column of the right.
+  constexpr std::size_t joined_steps() const noexcept {
+    return Arch::multiplies_matrices && run_length_ > 0 && !is_single_row() ? 2 : 1;
+  }
+
+  constexpr std::size_t read_bytes() const noexcept { return joined_steps() * Arch::word_bytes; }
+
   /// Whether `rows` take the loop for one row. Where weights are widened, a kernel that was packed for many may too.
   constexpr bool streams(std::size_t rows) const noexcept {
     if (run_length_ > 0) return is_single_row();
@@ -5850,7 +8307,11 @@ class panel_kernel {
         if (weight_bits_ == 4) return &multiply_single_row_by_nibbles<Arch>;
         return &multiply_single_row<byte_quads<typename Arch::quad_byte, std::int8_t, Arch>, Arch>;
       }
-      if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
+      if constexpr (Arch::multiplies_matrices) {
+        if (run_length_ > 0) return &multiply_tiles<byte_matrices<Arch>, Arch>;
+      } else {
+        if (run_length_ > 0) return byte_tiles<typename Arch::quad_byte, std::int8_t, Arch>(run_length_);
+      }
     }
     if (streams(rows)) {
       return weight_bits_ == 16 ? &multiply_single_row<int16_pairs<std::int16_t, Arch>, Arch>
@@ -5905,10 +8366,13 @@ class panel_kernel {
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
     const std::size_t terms = order_.word_terms();
     const std::size_t element_bytes = weight_bits_ == 16 ? 2 : 1;
-    const std::size_t first = column / width * panel_bytes_ + column % width * terms * element_bytes;
+    const std::size_t word_bytes = terms * element_bytes;
+    const std::size_t first = column / width * panel_bytes_ + column % width * joined_steps() * word_bytes;
     order_.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
+      const std::size_t place = step % joined_steps();
+      const std::size_t position = first + (step - place) * step_bytes_ + place * word_bytes;
       for (std::size_t i = 0; i < terms; ++i) {
-        store_weight(word[i], first + step * step_bytes_ + i * element_bytes, panels);
+        store_weight(word[i], position + i * element_bytes, panels);
       }
     });
   }
@@ -7660,58 +10124,1731 @@ class convolution {
 
 }  // namespace requant::kernels::inline REQUANT_TARGET
 
-// ---- requant/simd/fixed_lanes.hpp ----
-// A register of int32, with one lane on `scalar`, so that a fixed-point formula has one body for every architecture.
+// ---- requant/kernels/bad_number.hpp ----
+// How a kernel reports what only a run can find wrong.
 
-#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace requant {
+
+/// An index, a length or a count among a kernel's operands that is out of range.
+struct bad_number {
+  std::int64_t found = 0;
+  std::int64_t limit = 0;  ///< the extent, or the like, that it does not fit
+};
+
+/// Empty if all went well. Otherwise the kernel has stopped at that number, and its results are incomplete. It has
+/// touched nothing outside its operands.
+using kernel_fault = std::optional<bad_number>;
+
+}  // namespace requant
+
+// ---- requant/kernels/fixed_real.hpp ----
+// A real number in fixed point, so that one body of code serves floats and codes.
+
+#include <algorithm>
+#include <cmath>
+#include <compare>
+#include <concepts>
 #include <cstdint>
 
-namespace requant::detail::inline REQUANT_TARGET {
+namespace requant::detail {
 
-template <architecture Arch>
-struct fixed_lanes {
-  using type = batch<std::int32_t, Arch>;
-  static constexpr std::size_t count = type::size;
+/// raw / 2^20. Products and quotients are rounded; the right side of a product must be below 2^23.
+struct fixed_real {
+  static constexpr int fraction_bits = 20;
+  static constexpr std::int64_t one = std::int64_t{1} << fraction_bits;
 
-  REQUANT_ALWAYS_INLINE static type load(const std::int32_t* source) noexcept { return type::load_unaligned(source); }
-  REQUANT_ALWAYS_INLINE static void store(std::int32_t* target, type a) noexcept { a.store_unaligned(target); }
+  std::int64_t raw = 0;
 
-  REQUANT_ALWAYS_INLINE static type min(type a, type b) noexcept { return xsimd::min(a, b); }
-  REQUANT_ALWAYS_INLINE static type max(type a, type b) noexcept { return xsimd::max(a, b); }
-  REQUANT_ALWAYS_INLINE static type high_product(type a, type b) noexcept { return multiply_high(a, b); }
-  REQUANT_ALWAYS_INLINE static type shift_right(type a, type counts) noexcept { return shift_right_lanes(a, counts); }
+  constexpr fixed_real() = default;
+  constexpr fixed_real(std::integral auto whole) noexcept : raw(static_cast<std::int64_t>(whole) * one) {}
 
-  /// a * b modulo 2^32.
-  REQUANT_ALWAYS_INLINE static type low_product(type a, type b) noexcept {
-    return reinterpret<std::int32_t>(reinterpret<std::uint32_t>(a) * reinterpret<std::uint32_t>(b));
+  static constexpr fixed_real from_raw(std::int64_t bits) noexcept {
+    fixed_real number;
+    number.raw = bits;
+    return number;
   }
 
-  REQUANT_ALWAYS_INLINE static std::int32_t sum(type a) noexcept { return sum_lanes(a); }
-  REQUANT_ALWAYS_INLINE static std::int32_t greatest(type a) noexcept { return greatest_lane(a); }
+  friend constexpr fixed_real operator+(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw + b.raw); }
+  friend constexpr fixed_real operator-(fixed_real a, fixed_real b) noexcept { return from_raw(a.raw - b.raw); }
+
+  friend constexpr fixed_real operator*(fixed_real a, fixed_real b) noexcept {
+    return from_raw((a.raw >> fraction_bits) * b.raw + shift_right_rounded((a.raw & (one - 1)) * b.raw, fraction_bits));
+  }
+
+  friend constexpr fixed_real operator/(fixed_real a, std::int64_t divisor) noexcept {
+    return from_raw(divide_rounded(a.raw, divisor));
+  }
+
+  friend constexpr auto operator<=>(const fixed_real&, const fixed_real&) = default;
 };
 
-template <>
-struct fixed_lanes<scalar> {
-  using type = std::int32_t;
-  static constexpr std::size_t count = 1;
+constexpr std::int64_t floor_of(fixed_real x) noexcept { return x.raw >> fixed_real::fraction_bits; }
+REQUANT_LAZY std::int64_t floor_of(double x) noexcept { return static_cast<std::int64_t>(std::floor(x)); }
 
-  static constexpr type load(const type* source) noexcept { return *source; }
-  static constexpr void store(type* target, type a) noexcept { *target = a; }
+constexpr fixed_real divided_by(fixed_real x, std::int64_t count) noexcept { return x / count; }
+constexpr double divided_by(double x, std::int64_t count) noexcept { return x / static_cast<double>(count); }
 
-  static constexpr type min(type a, type b) noexcept { return a < b ? a : b; }
-  static constexpr type max(type a, type b) noexcept { return a < b ? b : a; }
-  static constexpr type low_product(type a, type b) noexcept { return static_cast<type>(std::int64_t{a} * b); }
-  static constexpr type high_product(type a, type b) noexcept { return static_cast<type>((std::int64_t{a} * b) >> 32); }
-  static constexpr type shift_right(type a, type bits) noexcept { return a >> bits; }
+/// A setting as a `Real`, made while planning. Fixed point holds it to +-2^22, which is beyond every coordinate.
+template <class Real>
+constexpr Real real_from(double number) noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return fixed_real::from_raw(round_half_even(std::clamp(number, -0x1p22, 0x1p22) * fixed_real::one));
+  } else {
+    return number;
+  }
+}
 
-  static constexpr type sum(type a) noexcept { return a; }
-  static constexpr type greatest(type a) noexcept { return a; }
+/// Where the search for a maximum starts.
+template <class Real>
+constexpr Real lowest_real() noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return -(std::int64_t{1} << 40);
+  } else {
+    return -HUGE_VAL;
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/quant/total_rescaler.hpp ----
+// From a wide sum to the codes of an output.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// Brings a total to an output's scale.
+class total_rescaler {
+ public:
+  constexpr total_rescaler(multiplier scale, rounding rounds) noexcept : scale_(scale), rounds_(rounds) {}
+
+  /// A total of 1 stands for the real number `unit`.
+  constexpr total_rescaler(double unit, const affine& y, arithmetic_kind kind) noexcept
+      : scale_(rules_of(kind).from_ratio(unit / y.scale)), rounds_(rules_of(kind).rounds) {}
+
+  /// The code, less its zero point, of total / 2^shift.
+  constexpr std::int32_t operator()(std::int64_t total, int shift = 0) const noexcept {
+    const int dropped = std::max(magnitude_bits(total) - 48, 0);
+    return rescale(total >> dropped, {scale_.mantissa, std::clamp<int>(scale_.shift + shift - dropped, -31, 94)},
+                   rounds_);
+  }
+
+ private:
+  multiplier scale_;
+  rounding rounds_;
 };
 
-template <class Arch>
-using fixed_batch = typename fixed_lanes<Arch>::type;
+}  // namespace requant::detail
 
-}  // namespace requant::detail::inline REQUANT_TARGET
+// ---- requant/kernels/sampling.hpp ----
+// Reading an image between its pixels, in double precision or in fixed point. The kernels that do so take codes less
+// their zero points, as int32, with `fixed_real` for `Real`, `steps_to_real` for `Read` and `sum_to_steps` for `Write`.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace requant {
+
+using detail::fixed_real;
+
+/// The first three axes of x[N, H, W, C].
+struct image_batch {
+  std::int64_t images = 1;
+  std::int64_t height = 1;
+  std::int64_t width = 1;
+};
+
+/// The pixels [begin, end) of one axis.
+struct pixel_interval {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// A region's image number is outside the batch, or else a bin of it would need more than `limit` samples along a side.
+struct bad_region : bad_number {
+  bool has_too_many_samples = false;
+};
+
+using region_fault = std::optional<bad_region>;
+
+namespace detail {
+
+/// No coordinate, and no extent of an image, is larger. That keeps every product within a `fixed_real`.
+inline constexpr std::int64_t farthest_pixel = std::int64_t{1} << 20;
+
+constexpr region_fault check_image_number(std::int64_t index, std::int64_t images) noexcept {
+  if (index < 0 || index >= images) return bad_region{{index, images}};
+  return {};
+}
+
+template <class Element>
+const Element* image_at(std::span<const Element> batch, std::int64_t images, std::int64_t index) noexcept {
+  return batch.data() + batch.size() / static_cast<std::size_t>(images) * static_cast<std::size_t>(index);
+}
+
+/// The mean or the maximum of each channel over a rectangle of an image that is `width` wide; 0 if it is empty.
+template <class Real, class Element>
+void pool_rectangle(const Element* image, std::int64_t width, pixel_interval rows, pixel_interval columns,
+                    bool takes_mean, std::span<Real> results) noexcept {
+  const bool is_empty = rows.begin >= rows.end || columns.begin >= columns.end;
+  std::ranges::fill(results, takes_mean || is_empty ? Real{} : lowest_real<Real>());
+  const auto join = [takes_mean](Real so_far, Element next) {
+    return takes_mean ? so_far + static_cast<Real>(next) : std::max(so_far, static_cast<Real>(next));
+  };
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    for (std::int64_t column = columns.begin; column < columns.end; ++column) {
+      const std::span pixel(image + (row * width + column) * std::ssize(results), results.size());
+      std::ranges::transform(results, pixel, results.begin(), join);
+    }
+  }
+  if (!takes_mean || is_empty) return;
+  const std::int64_t pixels = (rows.end - rows.begin) * (columns.end - columns.begin);
+  std::ranges::transform(results, results.begin(), [pixels](Real sum) { return divided_by(sum, pixels); });
+}
+
+/// Neighbouring pixels along one axis, and their weights. A position outside the image reads as zero.
+template <class Real>
+struct axis_taps {
+  std::size_t count = 1;
+  std::array<std::int64_t, 4> positions{};
+  std::array<Real, 4> weights{Real(1)};
+
+  /// Ties go to the even pixel.
+  static axis_taps nearest(Real x) noexcept {
+    const Real raised = x + Real(1) / 2;
+    const std::int64_t above = floor_of(raised);
+    return {.positions = {raised == static_cast<Real>(above) ? above & ~std::int64_t{1} : above}};
+  }
+
+  static axis_taps linear(Real x) noexcept {
+    const std::int64_t below = floor_of(x);
+    const Real past = x - static_cast<Real>(below);
+    return {2, {below, below + 1}, {1 - past, past}};
+  }
+
+  /// Keys' kernel with a = -3/4.
+  static axis_taps cubic(Real x) noexcept {
+    const auto inner = [](Real d) { return (5 * d - 9) * d * d / 4 + 1; };
+    const auto outer = [](Real d) { return (((15 - 3 * d) * d - 24) * d + 12) / 4; };
+    const std::int64_t below = floor_of(x);
+    const Real past = x - static_cast<Real>(below);
+    return {
+        4, {below - 1, below, below + 1, below + 2}, {outer(1 + past), inner(past), inner(1 - past), outer(2 - past)}};
+  }
+};
+
+/// Calls `visit(pixel, weight)` for each combination of taps, one from each axis, that lies inside the image.
+template <class Real, class Visit>
+void for_each_neighbour(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, Real weight,
+                        const Visit& visit, std::int64_t pixel = 0) {
+  if (extents.empty()) return visit(static_cast<std::size_t>(pixel), weight);
+  for (std::size_t tap = 0; tap < axes.front().count; ++tap) {
+    const std::int64_t position = axes.front().positions[tap];
+    if (position < 0 || position >= extents.front()) continue;
+    for_each_neighbour(axes.subspan(1), extents.subspan(1), weight * axes.front().weights[tap], visit,
+                       pixel * extents.front() + position);
+  }
+}
+
+/// Adds `weight` times one interpolated pixel to `sums`. The image's pixels are `channels` apart.
+template <class Real, class Element>
+void add_sample(std::span<const axis_taps<Real>> axes, std::span<const std::int64_t> extents, const Element* image,
+                std::size_t channels, Real weight, std::span<Real> sums) {
+  for_each_neighbour(axes, extents, weight, [&](std::size_t pixel, Real share) {
+    for (std::size_t channel = 0; channel < sums.size(); ++channel) {
+      sums[channel] = sums[channel] + share * static_cast<Real>(image[pixel * channels + channel]);
+    }
+  });
+}
+
+}  // namespace detail
+
+/// Gives the real number that some steps stand for, times a factor, and at most 2^20.
+class steps_to_real {
+ public:
+  constexpr explicit steps_to_real(const affine& map, double factor = 1) noexcept
+      : scale_(multiplier::nearest(map.scale * factor * fixed_real::one)) {}
+
+  /// False if a step is too large.
+  constexpr bool is_usable() const noexcept { return scale_.shift >= 0; }
+
+  constexpr fixed_real operator()(std::int64_t steps) const noexcept {
+    const auto exact =
+        fixed_real::from_raw(detail::shift_right_rounded(steps * scale_.mantissa, std::min<int>(scale_.shift, 62)));
+    return std::clamp<fixed_real>(exact, -detail::farthest_pixel, detail::farthest_pixel);
+  }
+
+ private:
+  multiplier scale_;
+};
+
+/// From a weighted sum of the steps of x to steps of y.
+class sum_to_steps {
+ public:
+  constexpr sum_to_steps(const affine& x, const affine& y, arithmetic_kind kind = arithmetic_kind::exact) noexcept
+      : encode_(x.scale, y, kind) {}
+
+  constexpr std::int32_t operator()(fixed_real sum) const noexcept {
+    return encode_(sum.raw, fixed_real::fraction_bits);
+  }
+
+ private:
+  detail::total_rescaler encode_;
+};
+
+}  // namespace requant
+
+// ---- requant/kernels/region_pooling.hpp ----
+// Pooling images, or regions of them, to a fixed size. sampling.hpp tells the types.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// How to cut one axis of every region.
+struct region_cuts {
+  std::int64_t bins;
+  std::int64_t samples;  ///< in each bin; 0 is one for each pixel
+  std::int64_t extent;   ///< of the image
+  bool shifts_half_pixel;
+};
+
+struct region_alignment {
+  std::int64_t images = 1;
+  region_cuts down;
+  region_cuts across;
+  bool takes_mean = true;
+};
+
+struct region_bins {
+  image_batch batch;
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  bool rounds_half_up = false;  ///< or else a corner's ties go away from zero
+};
+
+namespace detail {
+
+/// One axis of a region, cut into `bins`, each of which is sampled at `samples` evenly spaced points.
+template <class Real>
+struct region_axis {
+  Real start;
+  Real length;
+  std::int64_t bins;
+  std::int64_t samples;
+  std::int64_t extent;  ///< of the image
+
+  static region_axis between(Real start, Real end, const region_cuts& cuts) noexcept {
+    const Real length = cuts.shifts_half_pixel ? end - start : std::max<Real>(end - start, 1);
+    const std::int64_t pixels = std::max<std::int64_t>(-floor_of(0 - length), 0);
+    const std::int64_t samples = cuts.samples > 0 ? cuts.samples : ceil_div(pixels, cuts.bins);
+    return {cuts.shifts_half_pixel ? start - Real(1) / 2 : start, length, cuts.bins, samples, cuts.extent};
+  }
+
+  region_fault check() const noexcept {
+    constexpr std::int64_t most_samples = 1024;
+    if (samples > most_samples) return bad_region{{samples, most_samples}, true};
+    return {};
+  }
+
+  /// A point up to a pixel outside the image reads its border, and one further out reads nothing.
+  axis_taps<Real> taps(std::int64_t bin, std::int64_t sample) const noexcept {
+    const Real x = start + divided_by(length * static_cast<Real>(bin), bins) +
+                   divided_by(length * static_cast<Real>(2 * sample + 1), 2 * samples * bins);
+    if (x < -1 || x > static_cast<Real>(extent)) return {.count = 0};
+    axis_taps<Real> found = axis_taps<Real>::linear(std::clamp<Real>(x, 0, static_cast<Real>(extent - 1)));
+    found.positions[1] = std::min(found.positions[1], extent - 1);
+    return found;
+  }
+};
+
+/// The mean of a bin's bilinear samples, or the largest of their weighted pixels.
+template <class Real, class Element>
+void pool_region_bin(const Element* image, const region_axis<Real>& rows, const region_axis<Real>& columns,
+                     std::int64_t bin, bool takes_mean, std::span<Real> results) {
+  const std::array extents{rows.extent, columns.extent};
+  const std::int64_t samples = rows.samples * columns.samples;
+  bool is_first = true;
+  const auto keep_larger = [&](std::size_t pixel, Real weight) {
+    for (std::size_t channel = 0; channel < results.size(); ++channel) {
+      const Real term = weight * static_cast<Real>(image[pixel * results.size() + channel]);
+      results[channel] = is_first ? term : std::max(results[channel], term);
+    }
+    is_first = false;
+  };
+  std::ranges::fill(results, Real{});
+  for (std::int64_t sample = 0; sample < samples; ++sample) {
+    const std::array taps{rows.taps(bin / columns.bins, sample / columns.samples),
+                          columns.taps(bin % columns.bins, sample % columns.samples)};
+    if (takes_mean) {
+      add_sample<Real>(taps, extents, image, results.size(), 1, results);
+    } else if (taps[0].count == 0 || taps[1].count == 0) {
+      keep_larger(0, 0);
+    } else {
+      for_each_neighbour<Real>(taps, extents, 1, keep_larger);
+    }
+  }
+  if (!takes_mean || samples == 0) return;
+  std::ranges::transform(results, results.begin(), [&](Real sum) { return divided_by(sum, samples); });
+}
+
+template <class Real>
+std::int64_t nearest_pixel(Real x, bool rounds_half_up = true) noexcept {
+  return x < 0 && !rounds_half_up ? -floor_of(Real(1) / 2 - x) : floor_of(Real(1) / 2 + x);
+}
+
+/// A region includes both of its ends, and a bin every pixel that it touches.
+constexpr pixel_interval pixels_of_bin(std::int64_t first, std::int64_t last, std::int64_t bin, std::int64_t bins,
+                                       std::int64_t extent) noexcept {
+  const std::int64_t length = std::max<std::int64_t>(last - first + 1, 1);
+  return {std::max<std::int64_t>(first + bin * length / bins, 0),
+          std::min(first + ceil_div((bin + 1) * length, bins), extent)};
+}
+
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+// In all three, `sums` is working memory for one pixel.
+
+/// The mean or the maximum of each bin that one of `rows` and one of `columns` make.
+template <class Element, class Real, class Write>
+void pool_bins(const image_batch& batch, std::span<const pixel_interval> rows, std::span<const pixel_interval> columns,
+               bool takes_mean, const Write& write, std::span<const Element> x, std::span<Element> y,
+               std::span<Real> sums) noexcept {
+  Element* next = y.data();
+  for (std::int64_t index = 0; index < batch.images; ++index) {
+    for (std::size_t bin = 0; bin < rows.size() * columns.size(); ++bin) {
+      detail::pool_rectangle(detail::image_at(x, batch.images, index), batch.width, rows[bin / columns.size()],
+                             columns[bin % columns.size()], takes_mean, sums);
+      next = std::ranges::transform(sums, next, write).out;
+    }
+  }
+}
+
+/// A region is (x1, y1, x2, y2). If there are no `image_numbers`, its own comes first, for `read_number`.
+template <class Element, class Real, class Read, class Write>
+[[nodiscard]] region_fault roi_align(const region_alignment& how, const Read& read, const Read& read_number,
+                                     const Write& write, std::span<const Element> x, std::span<const Element> regions,
+                                     std::span<const std::int64_t> image_numbers, std::span<Element> y,
+                                     std::span<Real> sums) noexcept {
+  const std::size_t width = image_numbers.empty() ? 5 : 4;
+  Element* next = y.data();
+  for (std::size_t region = 0; region < regions.size() / width; ++region) {
+    const std::span corners = regions.subspan((region + 1) * width - 4, 4);
+    const std::int64_t index =
+        image_numbers.empty() ? detail::nearest_pixel(read_number(regions[region * width])) : image_numbers[region];
+    const auto rows = detail::region_axis<Real>::between(read(corners[1]), read(corners[3]), how.down);
+    const auto columns = detail::region_axis<Real>::between(read(corners[0]), read(corners[2]), how.across);
+    for (const region_fault& fault : {detail::check_image_number(index, how.images), rows.check(), columns.check()}) {
+      if (fault) return fault;
+    }
+    for (std::int64_t bin = 0; bin < how.down.bins * how.across.bins; ++bin) {
+      detail::pool_region_bin(detail::image_at(x, how.images, index), rows, columns, bin, how.takes_mean, sums);
+      next = std::ranges::transform(sums, next, write).out;
+    }
+  }
+  return {};
+}
+
+/// A region is (image, x1, y1, x2, y2).
+template <class Element, class Real, class Read, class Write>
+[[nodiscard]] region_fault max_roi_pool(const region_bins& how, const Read& read, const Read& read_number,
+                                        const Write& write, std::span<const Element> x,
+                                        std::span<const Element> regions, std::span<Element> y,
+                                        std::span<Real> sums) noexcept {
+  Element* next = y.data();
+  for (; !regions.empty(); regions = regions.subspan(5)) {
+    const std::int64_t index = detail::nearest_pixel(read_number(regions[0]));
+    if (const region_fault fault = detail::check_image_number(index, how.batch.images)) return fault;
+    const auto corner = [&](std::size_t i) { return detail::nearest_pixel(read(regions[i]), how.rounds_half_up); };
+    for (std::int64_t bin = 0; bin < how.rows * how.columns; ++bin) {
+      const auto rows = detail::pixels_of_bin(corner(2), corner(4), bin / how.columns, how.rows, how.batch.height);
+      const auto columns = detail::pixels_of_bin(corner(1), corner(3), bin % how.columns, how.columns, how.batch.width);
+      detail::pool_rectangle(detail::image_at(x, how.batch.images, index), how.batch.width, rows, columns, false, sums);
+      next = std::ranges::transform(sums, next, write).out;
+    }
+  }
+  return {};
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/detection/crops.hpp ----
+// Cutting boxes (y1, x1, y2, x2) out of images, at a fixed size. kernels/sampling.hpp tells the types.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// The images, and the size of each crop.
+struct crop_shape {
+  image_batch batch;
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+};
+
+template <class Element, class Real>
+struct box_cropping {
+  crop_shape size;
+  bool is_linear = true;  ///< or else it takes the nearest pixel
+  Element outside{};      ///< the result for a point outside the image
+  Real slack{};           ///< how far past the image's edge the code of a corner on that edge may lie
+};
+
+struct pyramid_pooling {
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  std::int64_t samples_down = 0;  ///< in each bin; 0 is one for each pixel
+  std::int64_t samples_across = 0;
+  bool is_normalized = false;
+  bool shifts_half_pixel = true;
+};
+
+/// One map of a pyramid.
+template <class Real = fixed_real, class Read = steps_to_real, class Write = sum_to_steps>
+struct pyramid_level {
+  image_batch batch;
+  Real first_area;  ///< of the boxes that it serves
+  Read read;        ///< gives a box in this map's pixels
+  Write write;
+};
+
+namespace detail {
+
+/// Point `index` of `count`, from `start` to `end` inclusive, where 0 and 1 are the first and last of `extent` pixels.
+template <class Real>
+Real point_between(Real start, Real end, std::int64_t index, std::int64_t count, std::int64_t extent) noexcept {
+  const Real share =
+      count == 1 ? (start + end) / 2
+                 : divided_by(start * static_cast<Real>(count - 1 - index) + end * static_cast<Real>(index), count - 1);
+  return share * static_cast<Real>(extent - 1);
+}
+
+/// The taps of the point of an image that is nearest to x.
+template <class Real>
+axis_taps<Real> taps_within(Real x, std::int64_t extent) noexcept {
+  return axis_taps<Real>::linear(std::clamp<Real>(x, 0, static_cast<Real>(extent - 1)));
+}
+
+/// None for a point outside the image.
+template <class Element, class Real>
+axis_taps<Real> crop_taps(const box_cropping<Element, Real>& how, Real x, std::int64_t extent) noexcept {
+  const auto last = static_cast<Real>(extent - 1);
+  if (x < 0 - how.slack * last || x > last + how.slack * last) return {.count = 0};
+  if (how.is_linear) return taps_within(x, extent);
+  return {.positions = {std::clamp<std::int64_t>(nearest_pixel(x), 0, extent - 1)}};
+}
+
+template <class Real>
+std::int64_t sampled_pixel(Real start, Real end, std::int64_t index, std::int64_t count, std::int64_t extent) noexcept {
+  const Real share = start + divided_by((end - start) * static_cast<Real>(index), count);
+  return std::clamp<std::int64_t>(floor_of(share * static_cast<Real>(extent)) + index, 0, extent - 1);
+}
+
+template <class Element, class Real>
+region_fault pool_pyramid_bin(const pyramid_pooling& how, const Element* image, const image_batch& batch,
+                              const std::array<Real, 4>& box, std::int64_t bin, std::span<Real> results) noexcept {
+  std::ranges::fill(results, Real{});
+  if (how.is_normalized) {
+    const Real row = point_between(box[0], box[2], bin / how.columns, how.rows, batch.height);
+    const Real column = point_between(box[1], box[3], bin % how.columns, how.columns, batch.width);
+    const std::array taps{taps_within(row, batch.height), taps_within(column, batch.width)};
+    add_sample<Real>(taps, std::array{batch.height, batch.width}, image, results.size(), 1, results);
+  } else if (!how.shifts_half_pixel || (box[0] != box[2] && box[1] != box[3])) {
+    const auto rows =
+        region_axis<Real>::between(box[0], box[2], {how.rows, how.samples_down, batch.height, how.shifts_half_pixel});
+    const auto columns = region_axis<Real>::between(
+        box[1], box[3], {how.columns, how.samples_across, batch.width, how.shifts_half_pixel});
+    if (const region_fault fault = rows.check() ? rows.check() : columns.check()) return fault;
+    pool_region_bin(image, rows, columns, bin, true, results);
+  }
+  return {};
+}
+
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// The corners of a crop lie on those of its box, which are shares of the image. `sums` is working memory for one
+/// pixel.
+template <class Element, class Real, class Read, class Write>
+[[nodiscard]] region_fault crop_and_resize(const box_cropping<Element, Real>& how, const Read& read, const Write& write,
+                                           std::span<const Element> x, std::span<const Element> boxes,
+                                           std::span<const std::int64_t> image_numbers, std::span<Element> y,
+                                           std::span<Real> sums) noexcept {
+  const auto& [batch, rows, columns] = how.size;
+  const Element* box = boxes.data();
+  Element* next = y.data();
+  for (const std::int64_t index : image_numbers) {
+    if (const region_fault fault = detail::check_image_number(index, batch.images)) return fault;
+    for (std::int64_t point = 0; point < rows * columns; ++point, next += sums.size()) {
+      const Real row = detail::point_between(read(box[0]), read(box[2]), point / columns, rows, batch.height);
+      const Real column = detail::point_between(read(box[1]), read(box[3]), point % columns, columns, batch.width);
+      const std::array taps{detail::crop_taps(how, row, batch.height), detail::crop_taps(how, column, batch.width)};
+      if (taps[0].count == 0 || taps[1].count == 0) {
+        std::fill_n(next, sums.size(), how.outside);
+        continue;
+      }
+      std::ranges::fill(sums, Real{});
+      detail::add_sample<Real>(taps, std::array{batch.height, batch.width}, detail::image_at(x, batch.images, index),
+                               sums.size(), 1, sums);
+      std::ranges::transform(sums, next, write);
+    }
+    box += 4;
+  }
+  return {};
+}
+
+/// Copies whole pixels. Each image has as many boxes, which are shares of it.
+template <class Element, class Read>
+void sample_regions(const crop_shape& size, const Read& read, std::span<const Element> x,
+                    std::span<const Element> boxes, std::span<Element> y) noexcept {
+  const auto& [batch, rows, columns] = size;
+  const std::int64_t count = std::ssize(boxes) / 4;
+  const std::int64_t channels = std::ssize(x) / (batch.images * batch.height * batch.width);
+  Element* next = y.data();
+  for (std::int64_t index = 0; index < count; ++index) {
+    const Element* image = detail::image_at(x, batch.images, index / (count / batch.images));
+    const Element* box = boxes.data() + 4 * index;
+    for (std::int64_t point = 0; point < rows * columns; ++point) {
+      const std::int64_t row = detail::sampled_pixel(read(box[0]), read(box[2]), point / columns, rows, batch.height);
+      const std::int64_t column =
+          detail::sampled_pixel(read(box[1]), read(box[3]), point % columns, columns, batch.width);
+      next = std::copy_n(image + (row * batch.width + column) * channels, channels, next);
+    }
+  }
+}
+
+/// Pools each box from the last of `levels` whose first area it reaches, or else from the first. `maps` has the
+/// elements of each level. `sums` is working memory for one pixel.
+template <class Element, class Level, class Read, class Real>
+[[nodiscard]] region_fault pyramid_roi_align(const pyramid_pooling& how, std::span<const Level> levels,
+                                             const Read& read, std::span<const Element> boxes,
+                                             std::span<const std::span<const Element>> maps, std::span<Element> y,
+                                             std::span<Real> sums) noexcept {
+  const std::int64_t count = std::ssize(boxes) / 4;
+  Element* next = y.data();
+  for (std::int64_t index = 0; index < count; ++index) {
+    const Element* box = boxes.data() + 4 * index;
+    const Real area = (read(box[2]) - read(box[0])) * (read(box[3]) - read(box[1]));
+    std::size_t chosen = levels.size() - 1;
+    while (chosen > 0 && area < levels[chosen].first_area) {
+      --chosen;
+    }
+    const Level& level = levels[chosen];
+    const Element* image = detail::image_at(maps[chosen], level.batch.images, index / (count / level.batch.images));
+    const std::array corners{level.read(box[0]), level.read(box[1]), level.read(box[2]), level.read(box[3])};
+    for (std::int64_t bin = 0; bin < how.rows * how.columns; ++bin) {
+      if (const region_fault fault = detail::pool_pyramid_bin(how, image, level.batch, corners, bin, sums))
+        return fault;
+      next = std::ranges::transform(sums, next, level.write).out;
+    }
+  }
+  return {};
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/detection/real_math.hpp ----
+// The functions that detectors need, in double precision and in fixed point.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <concepts>
+#include <cstdint>
+#include <cstdlib>
+
+namespace requant::detail {
+
+constexpr int bits_of(fixed_real x) noexcept {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(x.raw < 0 ? -x.raw : x.raw)));
+}
+
+/// a / b for a positive b.
+constexpr double quotient(double a, double b) noexcept { return a / b; }
+
+constexpr fixed_real quotient(fixed_real a, fixed_real b) noexcept {
+  const int lift = std::clamp(61 - bits_of(a), 0, fixed_real::fraction_bits);
+  const std::int64_t divisor = std::max<std::int64_t>(b.raw >> (fixed_real::fraction_bits - lift), 1);
+  return fixed_real::from_raw(divide_rounded(a.raw << lift, divisor));
+}
+
+/// The same for two integers.
+template <class Real>
+constexpr Real ratio_of(std::int64_t a, std::int64_t b) noexcept {
+  if constexpr (std::same_as<Real, fixed_real>) {
+    return quotient(fixed_real::from_raw(a), fixed_real::from_raw(b));
+  } else {
+    return static_cast<Real>(a) / static_cast<Real>(b);
+  }
+}
+
+/// e^x, kept finite.
+REQUANT_LAZY double exponential(double x) noexcept { return std::exp(std::min(x, 64.0)); }
+
+/// It saturates at 1024.
+constexpr fixed_real exponential(fixed_real x) noexcept {
+  constexpr std::int64_t log2_e = round_half_even(1.4426950408889634 * power_of_two(logarithm_bits));
+  const std::int64_t log2_result =
+      shift_right_rounded(std::clamp<fixed_real>(x, -64, 64).raw * log2_e, fixed_real::fraction_bits);
+  return fixed_real::from_raw(fixed_exp2(log2_result + (std::int64_t{fixed_real::fraction_bits} << logarithm_bits)));
+}
+
+/// 1 / (1 + e^-x)
+template <class Real>
+Real logistic(Real x) noexcept {
+  const Real small = exponential(std::min(x, 0 - x));
+  return quotient(x < 0 ? small : Real(1), 1 + small);
+}
+
+/// A power of two that makes `length` large enough for products of such lengths to keep their digits.
+constexpr double zoom_for(double) noexcept { return 1; }
+
+constexpr fixed_real zoom_for(fixed_real length) noexcept {
+  return std::int64_t{1} << std::clamp(30 - bits_of(length), 0, 20);
+}
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/detection/boxes.hpp ----
+// Boxes as corners and as centres, their overlap, and their decoding from anchors.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+
+namespace requant {
+
+namespace detail {
+
+/// Overlap does not change with the unit of length, so `Number` may be a code as well as a float.
+template <class Number>
+struct bounding_box {
+  std::array<Number, 2> low;
+  std::array<Number, 2> high;
+
+  /// From two opposite corners or, at twice the size so that integers stay whole, from a centre and two sides.
+  static bounding_box from(std::span<const Number> numbers, bool has_centre) noexcept {
+    bounding_box made{};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Number first = numbers[axis];
+      const Number second = numbers[2 + axis];
+      made.low[axis] = has_centre ? 2 * first - second : std::min(first, second);
+      made.high[axis] = has_centre ? 2 * first + second : std::max(first, second);
+    }
+    return made;
+  }
+
+  Number area() const noexcept { return std::max<Number>(high[0] - low[0], 0) * std::max<Number>(high[1] - low[1], 0); }
+
+  bounding_box meet(const bounding_box& other) const noexcept {
+    return {{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
+            {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}};
+  }
+};
+
+/// The four numbers of box `index`.
+template <class Real>
+std::span<Real> box_at(std::span<Real> boxes, std::size_t index) noexcept {
+  return boxes.subspan(4 * index, 4);
+}
+
+template <class Real>
+std::array<Real, 4> corners_of(const bounding_box<Real>& box) noexcept {
+  return {box.low[0], box.low[1], box.high[0], box.high[1]};
+}
+
+/// The part of a box from 0 to `limits`.
+template <class Real>
+bounding_box<Real> clipped(bounding_box<Real> box, const std::array<Real, 2>& limits) noexcept {
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    box.low[axis] = std::clamp<Real>(box.low[axis], 0, limits[axis]);
+    box.high[axis] = std::clamp<Real>(box.high[axis], 0, limits[axis]);
+  }
+  return box;
+}
+
+template <class Real>
+Real intersection_over_union(const bounding_box<Real>& a, const bounding_box<Real>& b) noexcept {
+  const bounding_box<Real> shared = a.meet(b);
+  if (shared.high[0] <= shared.low[0] || shared.high[1] <= shared.low[1]) return 0;
+  const auto side = [](const bounding_box<Real>& box, std::size_t axis) { return box.high[axis] - box.low[axis]; };
+  const Real zoom = zoom_for(std::max({side(a, 0), side(a, 1), side(b, 0), side(b, 1)}));
+  const auto area = [&](const bounding_box<Real>& box) { return (side(box, 0) * zoom) * (side(box, 1) * zoom); };
+  return quotient(area(shared), area(a) - area(shared) + area(b));
+}
+
+template <class Real>
+struct centred_box {
+  std::array<Real, 2> centre;
+  std::array<Real, 2> size;
+
+  static centred_box from(std::span<const Real> numbers, bool has_centre) noexcept {
+    if (has_centre) return {{numbers[0], numbers[1]}, {numbers[2], numbers[3]}};
+    return {{(numbers[0] + numbers[2]) / 2, (numbers[1] + numbers[3]) / 2},
+            {numbers[2] - numbers[0], numbers[3] - numbers[1]}};
+  }
+
+  bounding_box<Real> bounds() const noexcept {
+    return {{centre[0] - size[0] / 2, centre[1] - size[1] / 2}, {centre[0] + size[0] / 2, centre[1] + size[1] / 2}};
+  }
+};
+
+}  // namespace detail
+
+/// With d = deltas * variances, moves an anchor's centre by (d0, d1) times its size, and multiplies the size by
+/// (e^d2, e^d3). Which axis comes first is the caller's affair.
+template <class Real>
+struct box_decoder {
+  std::array<Real, 4> variances{};
+  Real max_log_scale{};
+
+  detail::centred_box<Real> operator()(detail::centred_box<Real> box, std::span<const Real> deltas) const noexcept {
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Real shift =
+          std::clamp<Real>(deltas[axis] * variances[axis], -detail::farthest_pixel, detail::farthest_pixel);
+      const Real log_scale = std::min(deltas[2 + axis] * variances[2 + axis], max_log_scale);
+      box.centre[axis] = box.centre[axis] + shift * box.size[axis];
+      box.size[axis] = detail::exponential(log_scale) * box.size[axis];
+    }
+    return box;
+  }
+
+  /// From an anchor's corners to those of a box within [0, 1].
+  std::array<Real, 4> within_image(std::span<const Real> anchor, std::span<const Real> deltas) const noexcept {
+    const auto box = (*this)(detail::centred_box<Real>::from(anchor, false), deltas);
+    return detail::corners_of(detail::clipped(box.bounds(), {1, 1}));
+  }
+};
+}  // namespace requant
+
+// ---- requant/kernels/detection/selection.hpp ----
+// Choosing among boxes by their scores and their overlap.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <tuple>
+
+namespace requant {
+
+namespace detail {
+
+template <class Real>
+struct candidate {
+  std::size_t label;
+  std::size_t box;
+  Real score;
+};
+
+template <class Real>
+using candidates = std::span<candidate<Real>>;
+
+/// The scores above `threshold` in the last `classes` of the `columns` that each box has, by class and then by box.
+template <class Real>
+candidates<Real> scores_above(std::span<const Real> scores, std::size_t columns, std::size_t classes, Real threshold,
+                              candidates<Real> room) noexcept {
+  std::size_t found = 0;
+  for (std::size_t label = 0; label < classes; ++label) {
+    for (std::size_t box = 0, at = columns - classes + label; at < scores.size(); ++box, at += columns) {
+      if (scores[at] > threshold) room[found++] = {label, box, scores[at]};
+    }
+  }
+  return room.first(found);
+}
+
+/// The `count` best, still by class and then by box. Of equal scores the earlier stays.
+template <class Real>
+candidates<Real> best_of(candidates<Real> all, std::size_t count) noexcept {
+  if (all.size() <= count) return all;
+  std::nth_element(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(count), all.end(),
+                   [](const candidate<Real>& a, const candidate<Real>& b) {
+                     return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
+                   });
+  const candidates<Real> best = all.first(count);
+  std::sort(best.begin(), best.end(), [](const candidate<Real>& a, const candidate<Real>& b) {
+    return std::tie(a.label, a.box) < std::tie(b.label, b.box);
+  });
+  return best;
+}
+
+}  // namespace detail
+
+/// Takes the best box, lets it push the others down, and starts again. A box whose intersection over union with it is
+/// past `most_overlap` goes. With `is_soft`, its score is instead multiplied by exp(decay * iou^2), and it goes once
+/// that is no longer above `score_to_beat`.
+template <class Real>
+struct suppressor {
+  Real most_overlap{};
+  Real decay{};
+  Real score_to_beat{};
+  bool is_soft = false;
+
+  /// Moves at most `most` of `all` to its front, best first, and returns those. Their `box` counts through `corners`.
+  detail::candidates<Real> operator()(detail::candidates<Real> all, std::span<const Real> corners,
+                                      std::size_t most) const noexcept {
+    const auto box_of = [&](const detail::candidate<Real>& next) {
+      return detail::bounding_box<Real>::from(detail::box_at(corners, next.box), false);
+    };
+    std::size_t taken = 0;
+    while (taken < std::min(most, all.size())) {
+      const detail::candidates<Real> rest = all.subspan(taken++);
+      const auto best = std::ranges::max_element(rest, {}, &detail::candidate<Real>::score);
+      std::rotate(rest.begin(), best, best + 1);
+      const detail::bounding_box<Real> winner = box_of(rest.front());
+      std::size_t left = taken;
+      for (detail::candidate<Real> next : rest.subspan(1)) {
+        const Real overlap = detail::intersection_over_union(winner, box_of(next));
+        if (is_soft) next.score = next.score * detail::exponential(decay * overlap * overlap);
+        if (is_soft ? next.score > score_to_beat : overlap <= most_overlap) all[left++] = next;
+      }
+      all = all.first(left);
+    }
+    return all.first(taken);
+  }
+};
+}  // namespace requant
+
+// ---- requant/kernels/detection/detect.hpp ----
+// Running a stage of a detector, one image at a time, on real numbers: `fixed_real` for codes, and else double.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace requant {
+
+/// The operands of a stage, in its operator's order. Each is among the reals or among the integers.
+template <class Real>
+struct detector_operands {
+  static constexpr std::size_t most_inputs = 10;
+  static constexpr std::size_t most_outputs = 5;
+
+  std::size_t images = 1;
+  std::array<std::span<const Real>, most_inputs> real_inputs{};
+  std::array<std::span<const std::int64_t>, most_inputs> integer_inputs{};
+  std::array<std::span<Real>, most_outputs> real_outputs{};
+  std::array<std::span<std::int64_t>, most_outputs> integer_outputs{};
+};
+
+/// The working memory of a stage.
+template <class Real>
+struct detector_room {
+  std::size_t candidates = 0;
+  std::size_t reals = 0;
+  std::size_t integers = 0;
+
+  constexpr std::size_t bytes() const noexcept {
+    return candidates * sizeof(detail::candidate<Real>) + reals * sizeof(Real) + integers * sizeof(std::int64_t);
+  }
+};
+
+/// What is wrong with a list of detections.
+struct bad_list : bad_number {
+  enum class part : std::uint8_t { groups, count, groups_of_output, index };
+
+  part where = part::groups;
+};
+
+using list_fault = std::optional<bad_list>;
+
+/// The reverse of `steps_to_real`.
+class real_to_steps {
+ public:
+  constexpr explicit real_to_steps(const affine& map) noexcept
+      : encode_(multiplier::nearest(1.0 / map.scale), rounding::ties_up) {}
+
+  constexpr std::int32_t operator()(fixed_real number) const noexcept {
+    return encode_(number.raw, fixed_real::fraction_bits);
+  }
+
+ private:
+  detail::total_rescaler encode_;
+};
+
+namespace detail {
+
+/// One image's part of each operand, and the working memory. The outputs are all zeros at first.
+template <class Real>
+struct image_frame {
+  const detector_operands<Real>& all;
+  std::size_t image;
+  candidates<Real> room;
+  std::span<Real> spare_reals;
+  std::span<std::int64_t> spare_integers;
+
+  std::span<const Real> input(std::size_t index) const noexcept { return part_of(all.real_inputs[index]); }
+  std::span<Real> output(std::size_t index) const noexcept { return part_of(all.real_outputs[index]); }
+
+  /// The `count` elements of an input that all the images may share.
+  std::span<const Real> input(std::size_t index, std::size_t count) const noexcept {
+    return all.real_inputs[index].size() == count ? all.real_inputs[index] : input(index);
+  }
+
+  std::span<const std::int64_t> integer_input(std::size_t index) const noexcept {
+    return part_of(all.integer_inputs[index]);
+  }
+  std::span<std::int64_t> integer_output(std::size_t index) const noexcept {
+    return part_of(all.integer_outputs[index]);
+  }
+
+ private:
+  template <class T>
+  std::span<T> part_of(std::span<T> whole) const noexcept {
+    const std::size_t size = whole.size() / all.images;
+    return whole.subspan(image * size, size);
+  }
+};
+
+/// Takes `count` objects from the front of `bytes`.
+template <class T>
+std::span<T> take_front(std::span<std::byte>& bytes, std::size_t count) noexcept {
+  const std::span<T> taken(reinterpret_cast<T*>(bytes.data()), count);
+  bytes = bytes.subspan(taken.size_bytes());
+  return taken;
+}
+
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// `stage` is one of `requant::detectors`. `scratch` has `stage.room().bytes()`, and is aligned to 8 bytes.
+template <class Stage, class Real>
+[[nodiscard]] list_fault detect(const Stage& stage, const detector_operands<Real>& operands,
+                                std::span<std::byte> scratch) noexcept {
+  const detector_room<Real> room = stage.room();
+  REQUANT_ASSERT(scratch.size() >= room.bytes());
+  for (std::size_t index = 0; index < operands.most_outputs; ++index) {
+    std::ranges::fill(operands.real_outputs[index], Real{});
+    std::ranges::fill(operands.integer_outputs[index], 0);
+  }
+  const std::span candidates = detail::take_front<detail::candidate<Real>>(scratch, room.candidates);
+  const std::span reals = detail::take_front<Real>(scratch, room.reals);
+  const std::span integers = detail::take_front<std::int64_t>(scratch, room.integers);
+  for (std::size_t image = 0; image < operands.images; ++image) {
+    if (const list_fault fault = stage({operands, image, candidates, reals, integers})) return fault;
+  }
+  return {};
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/detection/lists.hpp ----
+// Lists of detections, which are grouped by class and padded with zeros. A list is five tensors:
+//
+//   boxes[B, N, 4]   the corners (y1, x1, y2, x2), class after class
+//   scores[B, N]
+//   counts[B, C]     how many boxes each group has
+//   groups[B, 1]     how many groups there are
+//   labels[B, C]     the class of each group
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+struct list_part {
+  enum : std::size_t { boxes, scores, counts, groups, labels, all };
+};
+
+/// Whether there are `groups` counts, and they fit a list of `boxes`.
+constexpr list_fault check_counts(std::span<const std::int64_t> counts, std::int64_t groups,
+                                  std::size_t boxes) noexcept {
+  if (groups < 0 || groups > std::ssize(counts)) return bad_list{{groups, std::ssize(counts)}, bad_list::part::groups};
+  const auto room = static_cast<std::int64_t>(boxes);
+  std::int64_t left = room;
+  for (const std::int64_t count : counts.first(static_cast<std::size_t>(groups))) {
+    if (count < 0 || count > left) return bad_list{{count, room}, bad_list::part::count};
+    left -= count;
+  }
+  return {};
+}
+
+/// The detections of one class.
+template <class Real>
+struct detection_group {
+  std::span<const Real> boxes;
+  std::span<const Real> scores;
+};
+
+/// One image of the list that starts at input `first`.
+template <class Real>
+class list_reader {
+ public:
+  /// The list is sound, as `check` tells.
+  list_reader(const image_frame<Real>& image, std::size_t first) noexcept
+      : all_{image.input(first + list_part::boxes), image.input(first + list_part::scores)},
+        counts_(image.integer_input(first + list_part::counts)
+                    .first(static_cast<std::size_t>(image.integer_input(first + list_part::groups).front()))),
+        labels_(image.integer_input(first + list_part::labels)) {}
+
+  static list_fault check(const image_frame<Real>& image, std::size_t first) noexcept {
+    return check_counts(image.integer_input(first + list_part::counts),
+                        image.integer_input(first + list_part::groups).front(),
+                        image.input(first + list_part::scores).size());
+  }
+
+  std::size_t groups() const noexcept { return counts_.size(); }
+  std::span<const std::int64_t> labels() const noexcept { return labels_.first(groups()); }
+
+  /// Calls `visit(index, group)` for each group.
+  template <class Visit>
+  void for_each_group(const Visit& visit) const {
+    std::size_t start = 0;
+    for (std::size_t index = 0; index < groups(); ++index) {
+      const auto count = static_cast<std::size_t>(counts_[index]);
+      visit(index, detection_group<Real>{all_.boxes.subspan(4 * start, 4 * count), all_.scores.subspan(start, count)});
+      start += count;
+    }
+  }
+
+ private:
+  detection_group<Real> all_;
+  std::span<const std::int64_t> counts_;
+  std::span<const std::int64_t> labels_;
+};
+
+/// Fills one image of the list that is an operator's outputs. What does not fit is dropped.
+template <class Real>
+class list_writer {
+ public:
+  explicit list_writer(const image_frame<Real>& image) noexcept : image_(image) {}
+
+  /// A label other than the last one starts a group.
+  void add(std::int64_t label, std::span<const Real> corners, Real score) noexcept {
+    const std::span labels = image_.integer_output(list_part::labels);
+    const bool starts_group = groups_ == 0 || labels[groups_ - 1] != label;
+    if (boxes_ == image_.output(list_part::scores).size() || (starts_group && groups_ == labels.size())) return;
+    if (starts_group) labels[groups_++] = label;
+    std::ranges::copy(corners, box_at(image_.output(list_part::boxes), boxes_).begin());
+    image_.output(list_part::scores)[boxes_++] = score;
+    ++image_.integer_output(list_part::counts)[groups_ - 1];
+    image_.integer_output(list_part::groups).front() = static_cast<std::int64_t>(groups_);
+  }
+
+ private:
+  const image_frame<Real>& image_;
+  std::size_t boxes_ = 0;
+  std::size_t groups_ = 0;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/detection/decoders.hpp ----
+// The stages that turn a network's offsets from anchors into boxes. docs/detection.md describes their operators.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+namespace detail {
+
+/// scores = sigmoid(objectness) * softmax(logits)
+template <class Real>
+void weigh_classes(Real objectness, std::span<const Real> logits, std::span<Real> scores) noexcept {
+  const Real peak = std::ranges::max(logits);
+  Real sum{};
+  for (std::size_t i = 0; i < logits.size(); ++i) {
+    scores[i] = exponential(logits[i] - peak);
+    sum = sum + scores[i];
+  }
+  const Real confidence = logistic(objectness);
+  std::ranges::transform(scores, scores.begin(), [&](Real share) { return quotient(confidence * share, sum); });
+}
+
+}  // namespace detail
+
+namespace detectors {
+
+/// DecodeBoxes
+template <class Real>
+struct decode_boxes {
+  box_decoder<Real> decode;
+
+  constexpr detector_room<Real> room() const noexcept { return {}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const std::span deltas = image.input(0);
+    const std::span anchors = image.input(1, deltas.size());
+    for (std::size_t box = 0; box < deltas.size() / 4; ++box) {
+      std::ranges::copy(decode.within_image(detail::box_at(anchors, box), detail::box_at(deltas, box)),
+                        detail::box_at(image.output(0), box).begin());
+    }
+    return {};
+  }
+};
+
+/// DecodeDetections
+template <class Real>
+struct decode_detections {
+  std::size_t boxes = 0;
+  std::size_t columns = 1;  ///< of the scores, whose last are the classes
+  std::size_t classes = 1;
+  std::size_t deltas_of_box = 0;  ///< 0 if the classes share them
+  std::size_t most = 0;           ///< only this many of the best detections are listed
+  Real threshold{};
+  box_decoder<Real> decode;
+  std::array<Real, 2> image_size{};
+  bool has_centres = false;
+  bool is_x_first = false;
+  bool caps_size = false;
+  bool clips = true;
+
+  constexpr detector_room<Real> room() const noexcept { return {.candidates = boxes * classes}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const auto found = detail::scores_above(image.input(0), columns, classes, threshold, image.room);
+    detail::list_writer<Real> list(image);
+    for (const auto& [label, box, score] : detail::best_of(found, most)) {
+      const std::size_t deltas = deltas_of_box == 0 ? box : (box + 1) * deltas_of_box - classes + label;
+      list.add(static_cast<std::int64_t>(label),
+               corners(detail::box_at(image.input(2, 4 * boxes), box), detail::box_at(image.input(1), deltas)), score);
+    }
+    return {};
+  }
+
+ private:
+  /// (y1, x1, y2, x2)
+  std::array<Real, 4> corners(std::span<const Real> anchor, std::span<const Real> deltas) const noexcept {
+    detail::centred_box<Real> box = decode(detail::centred_box<Real>::from(anchor, has_centres), deltas);
+    if (is_x_first) box = {{box.centre[1], box.centre[0]}, {box.size[1], box.size[0]}};
+    for (std::size_t axis = 0; caps_size && axis < 2; ++axis) {
+      box.size[axis] = std::clamp<Real>(box.size[axis], 0, image_size[axis]);
+    }
+    return detail::corners_of(clips ? detail::clipped(box.bounds(), image_size) : box.bounds());
+  }
+};
+
+/// MultiboxTransformLoc
+template <class Real>
+struct multibox_transform {
+  static constexpr std::int64_t row_size = 6;
+
+  std::size_t columns = 2;
+  std::size_t boxes = 0;
+  Real threshold{};
+  box_decoder<Real> decode;
+
+  constexpr detector_room<Real> room() const noexcept { return {}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const std::span scores = image.input(0);
+    std::ranges::fill(image.output(0), Real(-1));
+    auto row = image.output(0).begin();
+    for (std::size_t box = 0; box < boxes; ++box) {
+      std::size_t best = 1;
+      for (std::size_t column = 2; column < columns; ++column) {
+        if (scores[column * boxes + box] > scores[best * boxes + box]) best = column;
+      }
+      if (scores[best * boxes + box] <= threshold) continue;
+      const std::array corners =
+          decode.within_image(detail::box_at(image.input(2, 4 * boxes), box), detail::box_at(image.input(1), box));
+      *row++ = static_cast<Real>(best - 1);
+      *row++ = scores[best * boxes + box];
+      row = std::ranges::copy(corners, row).out;
+      ++image.integer_output(1).front();
+    }
+    return {};
+  }
+};
+
+/// GenerateProposals
+template <class Real>
+struct generate_proposals {
+  std::size_t anchors = 0;
+  std::size_t most = 0;              ///< how many are decoded
+  std::array<Real, 2> last_pixel{};  ///< x and y
+  Real too_small{};
+  Real any_score{};  ///< below them all
+  box_decoder<Real> decode;
+  suppressor<Real> suppress;
+
+  constexpr detector_room<Real> room() const noexcept { return {anchors, 4 * std::min(anchors, most)}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const auto best = detail::best_of(detail::scores_above(image.input(0), 1, 1, any_score, image.room), most);
+    const std::span edges = image.spare_reals;  // the far ones lie past the last pixel
+    std::size_t large = 0;
+    for (const detail::candidate<Real> next : best) {
+      const auto anchor = detail::centred_box<Real>::from(detail::box_at(image.input(2, 4 * anchors), next.box), true);
+      auto box = detail::clipped(decode(anchor, detail::box_at(image.input(1), next.box)).bounds(), last_pixel);
+      box.high = {box.high[0] + 1, box.high[1] + 1};
+      if (std::min(box.high[0] - box.low[0], box.high[1] - box.low[1]) <= too_small) continue;
+      std::ranges::copy(detail::corners_of(box), detail::box_at(edges, large).begin());
+      best[large] = {0, large, next.score};
+      ++large;
+    }
+
+    const auto kept = suppress(best.first(large), edges, image.output(1).size());
+    for (std::size_t i = 0; i < kept.size(); ++i) {
+      const std::span box = detail::box_at(edges, kept[i].box);
+      std::ranges::copy(std::array{box[0], box[1], box[2] - 1, box[3] - 1}, &image.output(0)[4 * i]);
+      image.output(1)[i] = kept[i].score;
+    }
+    image.integer_output(2).front() = std::ssize(kept);
+    return {};
+  }
+};
+
+/// YoloRegion
+template <class Real, class Anchors = std::span<const Real>>
+struct yolo_region {
+  static constexpr std::size_t objectness = 4;
+  static constexpr std::size_t first_class = 5;
+
+  std::array<std::int64_t, 2> cells{};  ///< rows and columns, each cell with the same anchors
+  Anchors anchors;                      ///< a width and a height for each, in cells
+  std::size_t classes = 1;
+  std::size_t most = 0;
+  Real offset{};  ///< of a centre, in cells
+  Real threshold{};
+
+  constexpr detector_room<Real> room() const noexcept { return {boxes() * classes, boxes() * classes}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const std::size_t width = first_class + classes;
+    const std::span scores = image.spare_reals;
+    for (std::size_t box = 0; box < boxes(); ++box) {
+      const std::span row = image.input(0).subspan(box * width, width);
+      detail::weigh_classes(row[objectness], row.subspan(first_class), scores.subspan(box * classes, classes));
+    }
+    const auto found = detail::scores_above<Real>(scores, classes, classes, threshold, image.room);
+    detail::list_writer<Real> list(image);
+    for (const auto& [label, box, score] : detail::best_of(found, most)) {
+      list.add(static_cast<std::int64_t>(label), corners(box, image.input(0).subspan(box * width)), score);
+    }
+    return {};
+  }
+
+ private:
+  constexpr std::size_t boxes() const noexcept {
+    return static_cast<std::size_t>(cells[0] * cells[1]) * anchors.size() / 2;
+  }
+
+  /// Of box number `index`, from its (x, y, w, h), as shares of the image.
+  std::array<Real, 4> corners(std::size_t index, std::span<const Real> numbers) const noexcept {
+    const std::size_t anchor = index % (anchors.size() / 2);
+    const auto cell = static_cast<std::int64_t>(index / (anchors.size() / 2));
+    const std::array place{cell / cells[1], cell % cells[1]};
+    detail::centred_box<Real> box{};
+    for (std::size_t axis = 0; axis < 2; ++axis) {
+      const Real centre = static_cast<Real>(place[axis]) + offset + detail::logistic(numbers[1 - axis]);
+      box.centre[axis] = detail::divided_by(centre, cells[axis]);
+      box.size[axis] =
+          detail::divided_by(detail::exponential(numbers[3 - axis]) * anchors[2 * anchor + 1 - axis], cells[axis]);
+    }
+    return detail::corners_of(detail::clipped(box.bounds(), {1, 1}));
+  }
+};
+
+}  // namespace detectors
+}  // namespace requant
+
+// ---- requant/kernels/detection/filters.hpp ----
+// The stages that choose among detections, or join them, and leave the boxes as they are. docs/detection.md describes
+// their operators.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace requant::detectors {
+
+/// FilterDetections
+template <class Real>
+struct filter {
+  Real threshold{};
+  std::array<Real, 2> least_size{};  ///< height and width
+
+  constexpr detector_room<Real> room() const noexcept { return {}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    if (const list_fault fault = detail::list_reader<Real>::check(image, 0)) return fault;
+    const detail::list_reader<Real> given(image, 0);
+    detail::list_writer<Real> kept(image);
+    given.for_each_group([&](std::size_t index, const detail::detection_group<Real>& group) {
+      for (std::size_t i = 0; i < group.scores.size(); ++i) {
+        const std::span box = detail::box_at(group.boxes, i);
+        const bool is_large = box[2] - box[0] >= least_size[0] && box[3] - box[1] >= least_size[1];
+        if (is_large && group.scores[i] > threshold) kept.add(given.labels()[index], box, group.scores[i]);
+      }
+    });
+    return {};
+  }
+};
+
+/// MergeDetections
+template <class Real>
+struct merge {
+  std::size_t labels = 0;  ///< how many the two lists have room for together
+
+  constexpr detector_room<Real> room() const noexcept { return {.integers = labels}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    if (const list_fault fault = detail::list_reader<Real>::check(image, 0)) return fault;
+    if (const list_fault fault = detail::list_reader<Real>::check(image, detail::list_part::all)) return fault;
+    const std::array<detail::list_reader<Real>, 2> lists{{{image, 0}, {image, detail::list_part::all}}};
+    const auto begin = image.spare_integers.begin();
+    const auto end = std::ranges::copy(lists[1].labels(), std::ranges::copy(lists[0].labels(), begin).out).out;
+    std::sort(begin, end);
+
+    detail::list_writer<Real> merged(image);
+    for (const std::int64_t label : std::span(begin, std::unique(begin, end))) {
+      for (const detail::list_reader<Real>& list : lists) {
+        list.for_each_group([&](std::size_t index, const detail::detection_group<Real>& group) {
+          for (std::size_t i = 0; list.labels()[index] == label && i < group.scores.size(); ++i) {
+            merged.add(label, detail::box_at(group.boxes, i), group.scores[i]);
+          }
+        });
+      }
+    }
+    return {};
+  }
+};
+
+/// SuppressDetections
+template <class Real>
+struct suppress_groups {
+  static constexpr std::size_t indices = detail::list_part::labels;  ///< the output
+
+  std::size_t boxes = 0;
+  std::size_t most = 0;  ///< in each group
+  suppressor<Real> suppress;
+
+  constexpr detector_room<Real> room() const noexcept { return {.candidates = boxes}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    if (const list_fault fault = detail::list_reader<Real>::check(image, 0)) return fault;
+    const detail::list_reader<Real> given(image, 0);
+    const std::span scores = image.output(detail::list_part::scores);
+    const std::span counts = image.integer_output(detail::list_part::counts);
+    const auto groups = static_cast<std::int64_t>(given.groups());
+    if (groups > std::ssize(counts)) return bad_list{{groups, std::ssize(counts)}, bad_list::part::groups_of_output};
+    image.integer_output(detail::list_part::groups).front() = groups;
+
+    std::size_t written = 0;
+    given.for_each_group([&](std::size_t index, const detail::detection_group<Real>& group) {
+      const auto found = detail::scores_above(group.scores, 1, 1, suppress.score_to_beat, image.room);
+      for (const auto& kept : suppress(found, group.boxes, std::min(most, scores.size() - written))) {
+        std::ranges::copy(detail::box_at(group.boxes, kept.box), &image.output(detail::list_part::boxes)[4 * written]);
+        scores[written] = kept.score;
+        image.integer_output(indices)[written++] = static_cast<std::int64_t>(kept.box);
+        ++counts[index];
+      }
+    });
+    return {};
+  }
+};
+
+/// GatherDetections
+template <class Real>
+struct gather_boxes {
+  constexpr detector_room<Real> room() const noexcept { return {}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const std::span boxes = image.input(0);
+    const std::span indices = image.integer_input(1);
+    const std::span kept = image.integer_input(2);
+    const std::span counts = image.integer_input(3);
+    const std::int64_t groups = image.integer_input(4).empty() ? std::ssize(kept) : image.integer_input(4).front();
+    if (const list_fault fault = detail::check_counts(kept, groups, indices.size())) return fault;
+    if (const list_fault fault = detail::check_counts(counts, groups, boxes.size() / 4)) return fault;
+
+    std::size_t written = 0;
+    std::int64_t start = 0;
+    for (std::size_t group = 0; std::cmp_less(group, groups); start += counts[group++]) {
+      const std::int64_t left = std::ssize(boxes) / 4 - start;
+      for (std::int64_t i = 0; i < kept[group] && 4 * written < image.output(0).size(); ++i, ++written) {
+        const std::int64_t index = indices[written];
+        if (index < 0 || index >= left) return bad_list{{index, left}, bad_list::part::index};
+        std::ranges::copy(detail::box_at(boxes, static_cast<std::size_t>(start + index)),
+                          &image.output(0)[4 * written]);
+      }
+    }
+    return {};
+  }
+};
+
+/// GetValidCount
+template <class Real>
+struct valid_rows {
+  std::size_t width = 1;
+  std::size_t score_column = 0;
+  std::size_t id_column = 0;
+  bool has_ids = false;
+  Real threshold{};
+
+  constexpr detector_room<Real> room() const noexcept { return {}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    std::ranges::fill(image.output(0), Real(-1));
+    std::ranges::fill(image.integer_output(1), -1);
+    std::size_t kept = 0;
+    for (std::size_t index = 0; index < image.input(0).size() / width; ++index) {
+      const std::span row = image.input(0).subspan(index * width, width);
+      if (row[score_column] <= threshold || (has_ids && row[id_column] < 0)) continue;
+      std::ranges::copy(row, &image.output(0)[kept * width]);
+      image.integer_output(1)[kept++] = static_cast<std::int64_t>(index);
+    }
+    image.integer_output(2).front() = static_cast<std::int64_t>(kept);
+    return {};
+  }
+};
+
+}  // namespace requant::detectors
+
+// ---- requant/kernels/detection/keypoints.hpp ----
+// Finding the peaks of heatmaps between their pixels.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <span>
+
+namespace requant {
+
+namespace detail {
+
+/// Three rows of three whole numbers.
+using neighbourhood = std::array<std::array<std::int64_t, 3>, 3>;
+
+template <class Real>
+struct refined_peak {
+  std::array<Real, 2> offset{};  ///< x and y
+  Real height;
+};
+
+/// The top of the quadratic that has the differences of `g` at its middle, at most 1.5 pixels away along an axis. A
+/// quadratic with no single top leaves the peak where it is.
+template <class Real>
+refined_peak<Real> fit_peak(const neighbourhood& g) noexcept {
+  // Four times the gradient and the Hessian, which makes them whole.
+  const std::int64_t x = 2 * (g[1][2] - g[1][0]);
+  const std::int64_t y = 2 * (g[2][1] - g[0][1]);
+  const std::int64_t xx = 4 * (g[1][0] - 2 * g[1][1] + g[1][2]);
+  const std::int64_t yy = 4 * (g[0][1] - 2 * g[1][1] + g[2][1]);
+  const std::int64_t xy = g[2][2] - g[2][0] - g[0][2] + g[0][0];
+  const std::int64_t determinant = xx * yy - xy * xy;
+  if (std::abs(determinant) <= xx * yy / 100000) return {.height = static_cast<Real>(g[1][1])};
+
+  const std::int64_t sign = determinant < 0 ? -1 : 1;
+  const std::int64_t along_x = sign * (xy * y - yy * x);
+  const std::int64_t along_y = sign * (xy * x - xx * y);
+  const std::int64_t divisor = std::max({3 * std::abs(determinant), 2 * std::abs(along_x), 2 * std::abs(along_y)});
+  const Real dx = ratio_of<Real>(3 * along_x, divisor);
+  const Real dy = ratio_of<Real>(3 * along_y, divisor);
+  const auto times = [](std::int64_t whole, Real small) { return static_cast<Real>(whole) * small; };
+  const Real rise = times(x, dx) + times(y, dy) + times(xy, dx * dy) + (times(xx, dx * dx) + times(yy, dy * dy)) / 2;
+  return {{dx, dy}, static_cast<Real>(g[1][1]) + rise / 4};
+}
+
+/// One channel of [H, W, K], with the fractions cut off.
+template <class Real>
+struct whole_heatmap {
+  std::span<const Real> values;         ///< from the channel's first
+  std::array<std::int64_t, 4> extents;  ///< [n, H, W, K]
+  Real slack;                           ///< how far short of a whole number its code may fall
+
+  /// The border is a mirror.
+  std::int64_t at(std::int64_t row, std::int64_t column) const noexcept {
+    const auto mirrored = [](std::int64_t i, std::int64_t extent) { return i < extent ? std::abs(i) : extent - 2; };
+    const Real x = values[static_cast<std::size_t>(
+        (mirrored(row, extents[1]) * extents[2] + mirrored(column, extents[2])) * extents[3])];
+    return x < 0 ? -floor_of(slack - x) : floor_of(slack + x);
+  }
+
+  /// The column and the row of the first highest pixel.
+  std::array<std::int64_t, 2> peak() const noexcept {
+    std::array<std::int64_t, 2> best{};
+    for (std::int64_t row = 0; row < extents[1]; ++row) {
+      for (std::int64_t column = 0; column < extents[2]; ++column) {
+        if (at(row, column) > at(best[1], best[0])) best = {column, row};
+      }
+    }
+    return best;
+  }
+
+  neighbourhood around(std::int64_t row, std::int64_t column) const noexcept {
+    const auto three_of = [&](std::int64_t y) {
+      return std::array{at(y, column - 1), at(y, column), at(y, column + 1)};
+    };
+    return {three_of(row - 1), three_of(row), three_of(row + 1)};
+  }
+};
+
+}  // namespace detail
+
+namespace detectors {
+
+/// HeatmapMaxKeypoint
+template <class Real>
+struct keypoints {
+  std::array<std::int64_t, 4> extents{};  ///< of the heatmaps
+  Real slack{};                           ///< how far short of a whole number its code may fall
+
+  constexpr detector_room<Real> room() const noexcept { return {}; }
+
+  list_fault operator()(const detail::image_frame<Real>& image) const noexcept {
+    const std::span box = image.input(1);
+    for (std::size_t keypoint = 0; keypoint < image.output(0).size(); ++keypoint) {
+      const detail::whole_heatmap<Real> map{image.input(0).subspan(keypoint), extents, slack};
+      const std::array pixel = map.peak();
+      const detail::refined_peak<Real> peak = detail::fit_peak<Real>(map.around(pixel[1], pixel[0]));
+      image.output(0)[keypoint] = peak.height;
+      for (std::size_t axis = 0; axis < 2; ++axis) {
+        const Real place = static_cast<Real>(pixel[axis]) + peak.offset[axis] + Real(1) / 2;
+        const Real side = std::max<Real>(box[2 + axis] - box[axis], 1);
+        image.output(1)[2 * keypoint + axis] = box[axis] + detail::divided_by(place, extents[2 - axis]) * side;
+      }
+    }
+    return {};
+  }
+};
+
+}  // namespace detectors
+}  // namespace requant
+
+// ---- requant/kernels/lines.hpp ----
+// The lines of a tensor along one axis.
+
+#include <cstddef>
+#include <span>
+
+namespace requant {
+
+/// A tensor seen as [outer, extent, inner] around one axis.
+struct line_shape {
+  std::size_t outer = 1;
+  std::size_t extent = 1;
+  std::size_t inner = 1;
+
+  constexpr std::size_t lines() const noexcept { return outer * inner; }
+  constexpr std::size_t size() const noexcept { return lines() * extent; }
+  constexpr line_shape with_extent(std::size_t length) const noexcept { return {outer, length, inner}; }
+};
+
+namespace detail {
+
+/// Line `index` of a tensor.
+template <class T>
+class line {
+ public:
+  constexpr line(std::span<T> all, const line_shape& around, std::size_t index) noexcept
+      : first_(all.data() + index / around.inner * around.extent * around.inner + index % around.inner),
+        stride_(around.inner) {}
+
+  constexpr T& operator[](std::size_t position) const noexcept { return first_[position * stride_]; }
+
+ private:
+  T* first_;
+  std::size_t stride_;
+};
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/kernels/digits.hpp ----
+// Packing small numbers into the bits of words, and back.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// Each group of `digits` digits is one number in base `radix`, of `width` bits. The lowest digits and bits come first.
+struct digit_layout {
+  std::int64_t radix = 2;
+  std::size_t digits = 1;
+  std::size_t width = 1;
+  std::size_t word_bits = 8;
+
+  constexpr std::size_t words_for(std::size_t count) const noexcept {
+    return detail::ceil_div(detail::ceil_div(count, digits) * width, word_bits);
+  }
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Packs each line of x, whose shape is `around`.
+REQUANT_LAZY [[nodiscard]] kernel_fault pack_digits(const digit_layout& layout, const line_shape& around,
+                                                    std::span<const std::int64_t> x,
+                                                    std::span<std::int64_t> y) noexcept {
+  std::ranges::fill(y, 0);
+  for (std::size_t index = 0; index < around.lines(); ++index) {
+    const detail::line digits(x, around, index);
+    const detail::line words(y, around.with_extent(layout.words_for(around.extent)), index);
+    for (std::size_t first = 0, bit = 0; first < around.extent; first += layout.digits) {
+      std::int64_t group = 0;
+      for (std::size_t i = std::min(first + layout.digits, around.extent); i-- > first;) {
+        if (digits[i] >= layout.radix) return bad_number{digits[i], layout.radix};
+        group = group * layout.radix + digits[i];
+      }
+      for (std::size_t i = 0; i < layout.width; ++i, ++bit) {
+        words[bit / layout.word_bits] |= (group >> i & 1) << bit % layout.word_bits;
+      }
+    }
+  }
+  return {};
+}
+
+/// Unpacks into each line of y, whose shape is `around`.
+REQUANT_LAZY void unpack_digits(const digit_layout& layout, const line_shape& around, std::span<const std::int64_t> x,
+                                std::span<std::int64_t> y) noexcept {
+  for (std::size_t index = 0; index < around.lines(); ++index) {
+    const detail::line words(x, around.with_extent(layout.words_for(around.extent)), index);
+    const detail::line digits(y, around, index);
+    for (std::size_t first = 0, bit = 0; first < around.extent; first += layout.digits) {
+      std::int64_t group = 0;
+      for (std::size_t i = 0; i < layout.width; ++i, ++bit) {
+        group |= (words[bit / layout.word_bits] >> bit % layout.word_bits & 1) << i;
+      }
+      for (std::size_t i = first; i < std::min(first + layout.digits, around.extent); ++i, group /= layout.radix) {
+        digits[i] = group % layout.radix;
+      }
+    }
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
 
 // ---- requant/kernels/code_blocks.hpp ----
 // Rows of codes as padded blocks of int32, so that a long formula is compiled once, and needs no scalar tail.
@@ -7763,71 +11900,6 @@ REQUANT_ALWAYS_INLINE void for_each_block(std::size_t length, const Action& acti
   for (std::size_t first = 0; first < length; first += limit) {
     action(first, std::min(limit, length - first));
   }
-}
-
-}  // namespace requant::detail::inline REQUANT_TARGET
-
-// ---- requant/kernels/fixed_math.hpp ----
-// The exponential and the inverse square root in fixed point. Qn means n bits after the binary point.
-
-#include <algorithm>
-#include <bit>
-#include <cstdint>
-
-namespace requant::detail::inline REQUANT_TARGET {
-
-/// `real` * 2^`fraction_bits`, rounded and saturated to int32.
-constexpr std::int32_t to_fixed(double real, int fraction_bits) noexcept {
-  const std::int64_t fixed = round_half_even(real * power_of_two(fraction_bits));
-  return static_cast<std::int32_t>(std::clamp<std::int64_t>(fixed, -INT32_MAX, INT32_MAX));
-}
-
-/// 2^-t in Q30 for t >= 0 in Q23. The error is below 2^-17 of the result, plus one unit.
-template <class Arch>
-REQUANT_ALWAYS_INLINE constexpr fixed_batch<Arch> negative_exp2(fixed_batch<Arch> t) noexcept {
-  using lanes = fixed_lanes<Arch>;
-  using type = fixed_batch<Arch>;
-  // The minimax polynomial 1 + c1 f + ... + c4 f^4 for 2^-f on [0, 1]. Its last two terms need few bits.
-  constexpr std::int32_t c1 = to_fixed(-0.69306356, 31);
-  constexpr std::int32_t c2 = to_fixed(0.23945668, 32);
-  constexpr std::int32_t c3 = to_fixed(-0.05322345, 19);
-  constexpr std::int32_t c4 = to_fixed(0.00683182, 22);
-  const type fraction = (t & type((1 << 23) - 1)) << 8;  // Q31
-  const type coarse_fraction = fraction >> 16;           // Q15
-  type sum = ((coarse_fraction * c4) >> 18) + c3;
-  sum = ((coarse_fraction * sum) >> 2) + c2;
-  sum = lanes::high_product(fraction, sum) + c1;
-  sum = lanes::high_product(fraction, sum) + (1 << 30);
-  return lanes::shift_right(sum, lanes::min(t >> 23, type(31)));
-}
-
-/// 1 / sqrt(u) in Q29 for u in [1/4, 1) in Q30, to 2^-23 of the result.
-template <class Arch>
-REQUANT_ALWAYS_INLINE constexpr fixed_batch<Arch> inverse_root(fixed_batch<Arch> u) noexcept {
-  using lanes = fixed_lanes<Arch>;
-  using type = fixed_batch<Arch>;
-  // A line within 9 %, then Newton's steps y += y (1 - u y^2) / 2, each of which squares the error.
-  constexpr std::int32_t intercept = to_fixed(2.13, 29);
-  constexpr std::int32_t slope = to_fixed(1.215, 15);
-  type y = type(intercept) - (u >> 16) * slope;
-  for (int step = 0; step < 3; ++step) {
-    const type shortfall = type(1 << 27) - lanes::high_product(lanes::high_product(u, y) << 3, y);  // Q27
-    y = y + lanes::high_product(y, shortfall << 4);
-  }
-  return y;
-}
-
-/// The leading 31 bits of a positive number, which are in [2^30, 2^31).
-constexpr std::int64_t leading_bits(std::int64_t value) noexcept {
-  return static_cast<std::int64_t>((static_cast<std::uint64_t>(value) << std::countl_zero<std::uint64_t>(value)) >> 33);
-}
-
-constexpr int bit_length(std::int64_t value) noexcept { return 64 - std::countl_zero<std::uint64_t>(value); }
-
-/// `dividend` / `divisor`, both positive. A mantissa of 31 bits leaves one of 30 or 31.
-constexpr multiplier divided(multiplier dividend, std::int64_t divisor) noexcept {
-  return {static_cast<std::int32_t>((std::int64_t{dividend.mantissa} << 30) / leading_bits(divisor)),
-          dividend.shift + bit_length(divisor) - 1};
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -7965,6 +12037,320 @@ void square_root(std::span<const storage_t<In>> x, std::int32_t input_zero, mult
     detail::square_root_block<Arch>(block, count, scale);
     detail::block_writer<Arch>{dtype_of<storage_t<Out>>, {output_zero, codes}}(block, count, y.data(), first);
   });
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/quant/mean_recipes.hpp ----
+// How each arithmetic turns a sum of codes into their mean.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// Targets treat a sliding window and a whole axis differently.
+enum class mean_extent : std::uint8_t { window, whole };
+
+/// Whether the target's operator has no output scale of its own.
+constexpr bool mean_keeps_scale(arithmetic_kind kind, mean_extent extent) noexcept {
+  switch (kind) {
+    case arithmetic_kind::exact:
+    case arithmetic_kind::onnx:
+    case arithmetic_kind::akida: return false;
+    case arithmetic_kind::tflite:
+    case arithmetic_kind::ethos_u:
+    case arithmetic_kind::ethos_u_natural:
+    case arithmetic_kind::ethos_u_truncate: return extent == mean_extent::window;
+    default: return true;
+  }
+}
+
+/// mean = rescale(sum of (code - input_zero), for_count(n), rounds) + output_zero. The count varies along a padded
+/// border, so `for_count` runs with the kernel; it is integer code, but for ONNX Runtime's.
+class mean_recipe {
+ public:
+  constexpr mean_recipe(arithmetic_kind kind, mean_extent extent, const affine& x, const affine& y) noexcept
+      : input_zero(x.zero_point), output_zero(y.zero_point), input_scale_(x.scale), output_scale_(y.scale) {
+    const double ratio = static_cast<double>(x.scale) / y.scale;
+    const bool follows_tflite =
+        mean_keeps_scale(kind, mean_extent::window) && !mean_keeps_scale(kind, mean_extent::whole);
+    ratio_ = multiplier::nearest(ratio);
+    if (kind == arithmetic_kind::onnx) {
+      method_ = method::in_float;
+      rounds = rounding::float32;
+    } else if (mean_keeps_scale(kind, extent) && x == y) {
+      method_ = kind == arithmetic_kind::compass ? method::short_reciprocal : method::reciprocal;
+      if (kind == arithmetic_kind::compass) rounds = rounding::ties_even;
+      if (follows_tflite) input_zero = output_zero = 0;  // it divides raw codes, so ties depend on their sign
+    } else if (follows_tflite) {
+      method_ = method::floored_ratio;
+      ratio_ = rules_of(kind).from_ratio(ratio);
+      rounds = rules_of(kind).rounds;
+    }
+  }
+
+  /// `count` is from 1 to 2^32.
+  constexpr multiplier for_count(std::int64_t count) const noexcept {
+    const int floor_log = magnitude_bits(count) - 1;
+    switch (method_) {
+      case method::raised_ratio:
+        return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
+      case method::floored_ratio: {
+        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
+        return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
+      }
+      case method::reciprocal: {
+        const int ceiling_log = magnitude_bits(count - 1);
+        return with((std::int64_t{0x4000'0001} << ceiling_log) / count, 30 + ceiling_log);
+      }
+      case method::short_reciprocal: {
+        const int shift = std::min(magnitude_bits(255 * count) - 1, 31);
+        return with(divide_rounded(std::int64_t{1} << shift, count), shift);
+      }
+      case method::in_float: break;
+    }
+    return float_multiplier(input_scale_ / (output_scale_ * static_cast<float>(count)));
+  }
+
+  std::int32_t input_zero;
+  std::int32_t output_zero;
+  rounding rounds = rounding::ties_up;
+
+ private:
+  enum class method : std::uint8_t {
+    raised_ratio,      ///< the ratio of the scales over the count, rounded up
+    floored_ratio,     ///< the same rounded down: TensorFlow Lite's MEAN
+    reciprocal,        ///< just over 1 / count, which sends ties away from zero: TOSA's and TensorFlow Lite's pooling
+    short_reciprocal,  ///< 1 / count in 8 bits: Compass's pooling
+    in_float,          ///< ONNX Runtime's global pooling
+  };
+
+  static constexpr multiplier with(std::int64_t mantissa, int shift) noexcept {
+    return {static_cast<std::int32_t>(mantissa), shift};
+  }
+
+  method method_ = method::raised_ratio;
+  multiplier ratio_;
+  float input_scale_;
+  float output_scale_;
+};
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/pooling_shape.hpp ----
+// What the pooling kernels are told, and the walks over the taps of a window.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant {
+
+/// x[batch, input pixels, channels] -> y[batch, output pixels, channels]
+struct pooling_shape {
+  std::size_t batch = 1;
+  window space{};
+  std::size_t channels = 1;
+
+  /// One window over all `pixels`.
+  static constexpr pooling_shape global(std::size_t batch, std::size_t pixels, std::size_t channels) noexcept {
+    return {batch, {.height = {.input = pixels, .kernel = pixels}}, channels};
+  }
+
+  constexpr std::size_t input_size() const noexcept { return batch * space.input_pixels() * channels; }
+  constexpr std::size_t output_size() const noexcept { return batch * space.output_pixels() * channels; }
+  constexpr std::size_t output_rows() const noexcept { return batch * space.depth.output * space.height.output; }
+  constexpr std::size_t output_row_size() const noexcept { return space.width.output * channels; }
+
+  /// How many elements of working memory a kernel needs: an input row and an output row, each with room for a vector
+  /// to run past its end.
+  constexpr std::size_t scratch_size() const noexcept { return output_row_offset() + output_row_size() + 64; }
+  constexpr std::size_t output_row_offset() const noexcept { return space.width.input * channels + 64; }
+};
+
+namespace detail {
+
+/// The taps [first, end) of one output that lie inside the input.
+struct tap_range {
+  std::size_t first;
+  std::size_t end;
+
+  static constexpr tap_range of(const window_axis& axis, std::size_t index) noexcept {
+    const bool is_inside = axis.source(index, 0) < axis.input && axis.source(index, axis.kernel - 1) < axis.input;
+    return is_inside ? tap_range{0, axis.kernel} : tap_range{axis.first_tap(index), axis.end_tap(index)};
+  }
+
+  constexpr std::size_t size() const noexcept { return end - first; }
+};
+
+/// Which output row a flat index stands for.
+struct row_position {
+  std::size_t image;
+  std::size_t depth;
+  std::size_t height;
+
+  static constexpr row_position of(const window& space, std::size_t row) noexcept {
+    const std::size_t plane = row / space.height.output;
+    return {plane / space.depth.output, plane % space.depth.output, row % space.height.output};
+  }
+};
+
+/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
+/// counted through the whole batch.
+template <class Action>
+void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
+  const auto at = row_position::of(space, pixel / space.width.output);
+  const std::size_t column = pixel % space.width.output;
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  const auto columns = tap_range::of(space.width, column);
+  for (std::size_t z = planes.first; z < planes.end; ++z) {
+    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
+    for (std::size_t y = lines.first; y < lines.end; ++y) {
+      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
+      for (std::size_t x = columns.first; x < columns.end; ++x) {
+        action((z * space.height.kernel + y) * space.width.kernel + x,
+               row * space.width.input + space.width.source(column, x));
+      }
+    }
+  }
+}
+
+/// Calls `action(input row)` for each input row under an output row, in order.
+template <class Action>
+constexpr void for_each_input_row(const window& space, const row_position& at, const Action& action) {
+  const auto planes = tap_range::of(space.depth, at.depth);
+  const auto lines = tap_range::of(space.height, at.height);
+  for (std::size_t plane = planes.first; plane < planes.end; ++plane) {
+    const std::size_t input_plane = at.image * space.depth.input + space.depth.source(at.depth, plane);
+    for (std::size_t line = lines.first; line < lines.end; ++line) {
+      action(input_plane * space.height.input + space.height.source(at.height, line));
+    }
+  }
+}
+
+/// What a window's sum is divided by. `counted` is the pooling window, over the padded input if padding counts.
+struct mean_parameters {
+  window counted;
+  mean_recipe recipe;
+  std::int32_t zero_point;  ///< of the input: the code that padding holds
+  code_range codes;
+};
+
+/// Whether the sum of a window of codes, less their zero points, always fits 32 bits.
+constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes) noexcept {
+  return pool.space.taps() <= std::size_t{1} << (31 - 8 * code_bytes);
+}
+
+}  // namespace detail
+
+}  // namespace requant
+
+// ---- requant/kernels/exact_products.hpp ----
+// Products whose sums are not rescaled: those of codes, of plain integers and of wide numbers. They go one sum at a
+// time.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail {
+
+/// The sum of (x - x_zero) * (w - w_zero), for zero points within their types. Weights of a byte are summed in 32 bits,
+/// a run at a time.
+template <class In, class Weight>
+std::int64_t centred_dot(const In* x, std::int32_t x_zero, const Weight* w, std::int32_t w_zero,
+                         std::size_t count) noexcept {
+  using partial = std::conditional_t<sizeof(Weight) == 1, std::int32_t, std::int64_t>;
+  constexpr std::size_t run = 128;
+  std::int64_t sum = 0;
+  for (std::size_t first = 0; first < count; first += run) {
+    partial part = 0;
+    for (std::size_t i = first, end = std::min(first + run, count); i < end; ++i) {
+      part += partial{x[i] - x_zero} * (w[i] - w_zero);
+    }
+    sum += part;
+  }
+  return sum;
+}
+
+/// Calls `action(first input, first weight)` for each tap of element `output`. Each stands for `group_inputs()` terms.
+template <class Action>
+void for_each_run_of_terms(const convolution_shape& shape, std::size_t output, const Action& action) noexcept {
+  const std::size_t channel = output % shape.output_channels;
+  const std::size_t group_start = channel / shape.group_outputs() * shape.group_inputs();
+  for_each_tap(shape.space, output / shape.output_channels, [&](std::size_t tap, std::size_t source) {
+    action(source * shape.input_channels + group_start, channel * shape.terms() + tap * shape.group_inputs());
+  });
+}
+
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// The sums of a convolution of codes. `weight_zeros` has one for each output channel, and so has `bias` unless it is
+/// empty.
+template <class In, class Weight>
+void convolution_sums(const convolution_shape& shape, std::span<const In> x, std::int32_t input_zero,
+                      std::span<const Weight> weights, std::span<const std::int32_t> weight_zeros,
+                      std::span<const std::int64_t> bias, std::span<std::int64_t> y) noexcept {
+  REQUANT_ASSERT(x.size() == shape.input_size() && weights.size() == shape.weight_size());
+  REQUANT_ASSERT(y.size() == shape.output_size() && weight_zeros.size() == shape.output_channels);
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    const std::size_t channel = i % shape.output_channels;
+    y[i] = bias.empty() ? 0 : bias[channel];
+    detail::for_each_run_of_terms(shape, i, [&](std::size_t input, std::size_t weight) {
+      y[i] += detail::centred_dot(x.data() + input, input_zero, weights.data() + weight, weight_zeros[channel],
+                                  shape.group_inputs());
+    });
+  }
+}
+
+/// A convolution of plain integers, modulo 2^32.
+REQUANT_LAZY void integer_convolution(const convolution_shape& shape, std::span<const std::int32_t> x,
+                                      std::span<const std::int32_t> weights, std::span<std::int32_t> y) noexcept {
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    std::uint32_t sum = 0;
+    detail::for_each_run_of_terms(shape, i, [&](std::size_t input, std::size_t weight) {
+      for (std::size_t k = 0; k < shape.group_inputs(); ++k) {
+        sum += static_cast<std::uint32_t>(x[input + k]) * static_cast<std::uint32_t>(weights[weight + k]);
+      }
+    });
+    y[i] = static_cast<std::int32_t>(sum);
+  }
+}
+
+/// y[rows, columns] = factor * a[rows, depth] b[depth, columns], or with `is_b_transposed` b[columns, depth]. `T` is
+/// `wide_real`, or uint64 for plain integers, which wrap.
+template <class T>
+void matrix_product(std::size_t rows, std::size_t depth, std::size_t columns, bool is_b_transposed, T factor,
+                    const T* a, const T* b, T* y) noexcept {
+  const std::size_t depth_stride = is_b_transposed ? 1 : columns;
+  const std::size_t column_stride = is_b_transposed ? depth : 1;
+  for (std::size_t i = 0; i < rows * columns; ++i) {
+    T sum = 0;
+    for (std::size_t k = 0; k < depth; ++k) {
+      sum = sum + a[i / columns * depth + k] * b[k * depth_stride + i % columns * column_stride];
+    }
+    y[i] = sum * factor;
+  }
+}
+
+/// y = clamp(x[rows, depth] weights[columns, depth] + bias, low, high). `bias` may be empty.
+REQUANT_LAZY void wide_linear(std::size_t depth, std::size_t columns, std::span<const wide_real> x,
+                              std::span<const wide_real> weights, std::span<const wide_real> bias, wide_real low,
+                              wide_real high, std::span<wide_real> y) noexcept {
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    const std::span row = x.subspan(i / columns * depth, depth);
+    const wide_real start = bias.empty() ? 0 : bias[i % columns];
+    const wide_real sum = std::inner_product(row.begin(), row.end(), weights.data() + i % columns * depth, start);
+    y[i] = std::min(std::max(sum, low), high);
+  }
 }
 
 }  // namespace kernels::inline REQUANT_TARGET
@@ -8118,8 +12504,9 @@ struct float_lanes {
   }
 };
 
-template <>
-struct float_lanes<scalar> {
+template <architecture Arch>
+  requires(!vector_architecture<Arch>)
+struct float_lanes<Arch> {
   using type = float;
   static constexpr std::size_t count = 1;
 
@@ -8181,6 +12568,12 @@ class float_depthwise {
       }
       for (; channel + lanes <= channels(); channel += lanes) {
         convolve<Arch, 1>(cursor, x + channel, packed + channel, out + channel);
+      }
+      if constexpr (has_narrower<Arch>) {
+        if (channel + lanes / 2 <= channels()) {
+          convolve<typename Arch::narrower, 1>(cursor, x + channel, packed + channel, out + channel);
+          channel += lanes / 2;
+        }
       }
       for (; channel < channels(); ++channel) {
         convolve<scalar, 1>(cursor, x + channel, packed + channel, out + channel);
@@ -8839,6 +13232,231 @@ void float_log_softmax(std::span<const float> x, std::size_t length, std::span<f
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/kernels/gather.hpp ----
+// Reading and writing the runs of elements that indices pick. A negative index counts from the end of its axis.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+/// None for an index outside the axis, unless `or_last` makes that stand for the last element.
+constexpr std::optional<std::size_t> position_at(std::int64_t index, std::int64_t extent,
+                                                 bool or_last = false) noexcept {
+  if (-extent <= index && index < extent) return static_cast<std::size_t>(index < 0 ? index + extent : index);
+  if (or_last && extent > 0) return static_cast<std::size_t>(extent - 1);
+  return std::nullopt;
+}
+
+}  // namespace detail
+
+// Three ways to read indices. `for_each` calls `visit(run, position)` with the number of each run that they pick, and
+// its position in the indexed tensor, counted in runs.
+
+/// Those of Gather: the same ones pick along one axis of every block.
+struct axis_indices {
+  line_shape data;
+
+  constexpr std::size_t run_length() const noexcept { return data.inner; }
+
+  template <class Visit>
+  constexpr kernel_fault for_each(std::span<const std::int64_t> indices, const Visit& visit) const noexcept {
+    const auto extent = static_cast<std::int64_t>(data.extent);
+    std::size_t run = 0;
+    for (std::size_t block = 0; block < data.outer; ++block) {
+      for (const std::int64_t index : indices) {
+        const std::optional position = detail::position_at(index, extent);
+        if (!position) return bad_number{index, extent};
+        visit(run++, block * data.extent + *position);
+      }
+    }
+    return {};
+  }
+};
+
+/// Those of GatherElements and ScatterElements: each replaces one coordinate of its own position.
+struct element_indices {
+  std::span<const std::int64_t> extents;  ///< of the indices; at least one
+  std::span<const std::int64_t> strides;  ///< of the data, with 0 for the indexed axis
+  std::int64_t axis_extent = 0;
+  std::size_t axis_stride = 0;
+  bool outside_is_last = false;
+
+  constexpr std::size_t run_length() const noexcept { return 1; }
+
+  template <class Visit>
+  constexpr kernel_fault for_each(std::span<const std::int64_t> indices, const Visit& visit) const noexcept {
+    const auto length = static_cast<std::size_t>(extents.back());
+    for (std::size_t first = 0, row = 0; first < indices.size(); first += length, ++row) {
+      std::size_t base = start_of(row);
+      for (std::size_t i = first; i < first + length; ++i, base += static_cast<std::size_t>(strides.back())) {
+        const std::optional position = detail::position_at(indices[i], axis_extent, outside_is_last);
+        if (!position) return bad_number{indices[i], axis_extent};
+        visit(i, base + *position * axis_stride);
+      }
+    }
+    return {};
+  }
+
+ private:
+  constexpr std::size_t start_of(std::size_t row) const noexcept {
+    std::size_t start = 0;
+    for (std::size_t axis = extents.size() - 1; axis-- > 0;) {
+      const auto extent = static_cast<std::size_t>(extents[axis]);
+      start += row % extent * static_cast<std::size_t>(strides[axis]);
+      row /= extent;
+    }
+    return start;
+  }
+};
+
+/// Those of GatherND and ScatterND: each row holds the coordinates that follow those of a batch.
+struct tuple_indices {
+  std::span<const std::int64_t> extents;  ///< of the axes that a row indexes
+  std::size_t inner = 1;                  ///< how many elements the axes after those hold
+  std::size_t rows_per_batch = 1;
+  bool outside_is_last = false;
+
+  constexpr std::size_t run_length() const noexcept { return inner; }
+
+  template <class Visit>
+  constexpr kernel_fault for_each(std::span<const std::int64_t> indices, const Visit& visit) const noexcept {
+    auto index = indices.begin();
+    for (std::size_t row = 0; index != indices.end(); ++row) {
+      std::size_t position = row / rows_per_batch;
+      for (const std::int64_t extent : extents) {
+        const std::optional coordinate = detail::position_at(*index, extent, outside_is_last);
+        if (!coordinate) return bad_number{*index, extent};
+        position = position * static_cast<std::size_t>(extent) + *coordinate;
+        ++index;
+      }
+      visit(row, position);
+    }
+    return {};
+  }
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Copies the runs of x that the indices pick to y. An element has `width` bytes.
+template <class Indices>
+[[nodiscard]] kernel_fault gather(const Indices& how, std::span<const std::int64_t> indices, std::size_t width,
+                                  std::span<const std::byte> x, std::span<std::byte> y) noexcept {
+  const std::size_t bytes = how.run_length() * width;
+  return how.for_each(indices, [&](std::size_t run, std::size_t position) {
+    std::copy_n(x.data() + position * bytes, bytes, y.data() + run * bytes);
+  });
+}
+
+/// Copies the runs of `updates` to the places in y that the indices pick. The rest of y stays.
+template <class Indices>
+[[nodiscard]] kernel_fault scatter(const Indices& how, std::span<const std::int64_t> indices, std::size_t width,
+                                   std::span<const std::byte> updates, std::span<std::byte> y) noexcept {
+  const std::size_t bytes = how.run_length() * width;
+  return how.for_each(indices, [&](std::size_t run, std::size_t position) {
+    std::copy_n(updates.data() + run * bytes, bytes, y.data() + position * bytes);
+  });
+}
+
+/// Gathers along one axis of each of `samples`, by its own indices. `data` is the shape of one sample. An index equal
+/// to the extent picks nothing: the later results of its sample move up, and the end of its part of y stays.
+REQUANT_LAZY [[nodiscard]] kernel_fault batch_gather(std::size_t samples, const line_shape& data,
+                                                     std::span<const std::int64_t> indices, std::size_t width,
+                                                     std::span<const std::byte> x, std::span<std::byte> y) noexcept {
+  const auto extent = static_cast<std::int64_t>(data.extent);
+  const std::size_t count = indices.size() / samples;
+  const std::size_t bytes = data.inner * width;
+  for (std::size_t sample = 0; sample < samples; ++sample) {
+    std::byte* next = y.data() + y.size() / samples * sample;
+    for (std::size_t block = sample * data.outer; block < (sample + 1) * data.outer; ++block) {
+      for (const std::int64_t index : indices.subspan(sample * count, count)) {
+        if (index == extent) continue;
+        const std::optional position = detail::position_at(index, extent);
+        if (!position) return bad_number{index, extent};
+        next = std::copy_n(x.data() + (block * data.extent + *position) * bytes, bytes, next);
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/grid_sample.hpp ----
+// Sampling images along a grid of coordinates. sampling.hpp tells the types.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// From a coordinate in [-1, 1] to the pixels that it reads.
+struct grid_rules {
+  enum class interpolation : std::uint8_t { nearest, linear, cubic };
+  enum class padding : std::uint8_t { zeros, border, reflection };
+
+  interpolation blends;
+  padding outside;
+  bool aligns_corners;  ///< -1 and 1 are the centres of the outermost pixels, and not their edges
+
+  template <class Real>
+  detail::axis_taps<Real> taps(Real coordinate, std::int64_t extent) const noexcept {
+    const auto last = static_cast<Real>(extent - 1);
+    const Real x = aligns_corners ? (coordinate + 1) * last / 2 : ((coordinate + 1) * (last + 1) - 1) / 2;
+    detail::axis_taps<Real> found = detail::axis_taps<Real>::linear(x);
+    if (blends == interpolation::nearest) found = detail::axis_taps<Real>::nearest(x);
+    if (blends == interpolation::cubic) found = detail::axis_taps<Real>::cubic(x);
+    for (std::int64_t& position : found.positions) {
+      if (outside == padding::border) position = std::clamp<std::int64_t>(position, 0, extent - 1);
+      if (outside == padding::reflection) position = reflected(position, extent);
+    }
+    return found;
+  }
+
+  REQUANT_LAZY std::int64_t reflected(std::int64_t position, std::int64_t extent) const noexcept {
+    const std::int64_t period = aligns_corners ? std::max<std::int64_t>(2 * extent - 2, 1) : 2 * extent;
+    const std::int64_t phase = (position % period + period) % period;
+    return phase < extent ? phase : period - phase - (aligns_corners ? 0 : 1);
+  }
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// x[N, extents..., C] and grid[N, points..., axes] to y[N, points..., C]. `sums` is working memory for one pixel.
+template <class Element, class Real, class Read, class Write>
+void grid_sample(const grid_rules& rules, std::span<const std::int64_t> extents, const Read& read, const Write& write,
+                 std::span<const Element> x, std::span<const Element> grid, std::span<Element> y,
+                 std::span<Real> sums) noexcept {
+  const std::size_t channels = sums.size();
+  std::size_t image_size = channels;
+  for (const std::int64_t extent : extents) {
+    image_size *= static_cast<std::size_t>(extent);
+  }
+  const std::size_t points = y.size() / channels;
+  const std::size_t points_of_image = points / (x.size() / image_size);
+  std::array<detail::axis_taps<Real>, 3> taps;
+  for (std::size_t point = 0; point < points; ++point) {
+    const std::span coordinates = grid.subspan(point * extents.size(), extents.size());
+    for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+      taps[axis] = rules.taps(read(coordinates[extents.size() - 1 - axis]), extents[axis]);
+    }
+    std::ranges::fill(sums, Real{});
+    detail::add_sample<Real>(taps, extents, &x[point / points_of_image * image_size], channels, 1, sums);
+    std::ranges::transform(sums, &y[point * channels], write);
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
 // ---- requant/quant/table_view.hpp ----
 // How the two kinds of lookup table are read. A view does not own its entries.
 
@@ -8959,7 +13577,7 @@ std::size_t lookup_bytes(std::span<const std::uint8_t> x, std::uint8_t flip, con
   const byte_table<256, Arch> high(high_bytes.data());
   std::size_t done = 0;
   for (; done + bytes::size <= x.size(); done += bytes::size) {
-    const bytes index = swap_join_order(bytes::load_unaligned(&x[done]) ^ bytes(flip));
+    const bytes index = to_join_order(bytes::load_unaligned(&x[done]) ^ bytes(flip));
     const word_pair<Arch> words = join_bytes(low(index), high(index));
     reinterpret<std::uint16_t>(words[0]).store_unaligned(y + done);
     reinterpret<std::uint16_t>(words[1]).store_unaligned(y + done + bytes::size / 2);
@@ -9012,6 +13630,25 @@ REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_vi
   });
 }
 
+/// The same on a microcontroller's words.
+template <class Words, class In, class Out>
+std::size_t interpolate_words(const In* x, const interpolated_view table, Out* y, std::size_t count,
+                              code_range codes) noexcept {
+  const auto first = Words::filled(table.first);
+  const auto last = Words::filled(table.last());
+  const auto spacing_bits = Words::filled(table.spacing_bits);
+  const auto half = Words::filled(table.rounding());
+  const auto shift = Words::filled(table.shift());
+  return encode_words<Words>({table.offset, codes}, y, count, [=, entries = table.entries.data()](std::size_t i) {
+    const auto position = Words::clamp(Words::load(x + i), first, last) - first;
+    const auto index = Words::shift_right(position, spacing_bits);
+    const auto past = position - Words::shift_left(index, spacing_bits);
+    const auto rest = Words::shift_left(Words::filled(1), spacing_bits) - past;
+    return Words::shift_right(Words::gather(entries, index) * rest + Words::gather(entries + 1, index) * past + half,
+                              shift);
+  });
+}
+
 }  // namespace detail::inline REQUANT_TARGET
 
 namespace kernels::inline REQUANT_TARGET {
@@ -9032,10 +13669,14 @@ void lookup(std::span<const storage_t<In>> x, direct_view<storage_t<Out>> table,
       }
       entries = extended.data();
     }
-    if constexpr (detail::has_byte_table<Arch>) {
-      using raw = std::make_unsigned_t<storage_t<Out>>;
-      done = detail::lookup_bytes<Arch>({reinterpret_cast<const std::uint8_t*>(x.data()), x.size()}, -lowest,
-                                        reinterpret_cast<const raw*>(entries), reinterpret_cast<raw*>(y.data()));
+    using raw = std::make_unsigned_t<storage_t<Out>>;
+    [[maybe_unused]] const auto* bytes = reinterpret_cast<const std::uint8_t*>(x.data());
+    if constexpr (detail::has_byte_table<Arch, 256>) {
+      done = detail::lookup_bytes<Arch>({bytes, x.size()}, -lowest, reinterpret_cast<const raw*>(entries),
+                                        reinterpret_cast<raw*>(y.data()));
+    } else if constexpr (cortex_m_architecture<Arch>) {
+      done = Arch::look_up(bytes, -lowest, reinterpret_cast<const raw*>(entries), reinterpret_cast<raw*>(y.data()),
+                           x.size());
     }
     for (; done < x.size(); ++done) {
       y[done] = entries[x[done] - lowest];
@@ -9057,6 +13698,8 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
     while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
       done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
     }
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    done = detail::interpolate_words<typename Arch::words>(x.data(), table, y.data(), y.size(), Out::codes);
   }
   for (; done < x.size(); ++done) {
     y[done] = saturate<Out>(table(x[done]));
@@ -9232,7 +13875,7 @@ void multiply(std::span<const storage_t<A>> a, std::span<const storage_t<B>> b, 
                                y.size());
 }
 
-/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i].
+/// y[i] = x[i] where that is not negative, and elsewhere x[i] * slopes[i]. `y` may be an input of its width.
 template <quantized_type In, quantized_type Slope = In, quantized_type Out = In, architecture Arch = best_arch>
 void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> slopes, const rectification& how,
            std::span<storage_t<Out>> y) noexcept {
@@ -9243,26 +13886,6 @@ void prelu(std::span<const storage_t<In>> x, std::span<const storage_t<Slope>> s
 
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
-
-// ---- requant/core/integer_root.hpp ----
-// The square root of an integer, without floating point.
-
-#include <bit>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// floor(sqrt(n)). Newton's steps fall towards it from any start above it.
-constexpr std::int64_t integer_root(std::uint64_t n) noexcept {
-  if (n == 0) return 0;
-  std::uint64_t root = std::uint64_t{1} << ((std::bit_width(n) + 1) / 2);
-  for (std::uint64_t next = (root + n / root) / 2; next < root; next = (root + n / root) / 2) {
-    root = next;
-  }
-  return static_cast<std::int64_t>(root);
-}
-
-}  // namespace requant::detail
 
 // ---- requant/kernels/normalise.hpp ----
 // Layer, RMS, group and instance normalisation of codes. The mean and variance come from exact integer sums.
@@ -9564,209 +14187,618 @@ class normalise {
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
-// ---- requant/quant/mean_recipes.hpp ----
-// How each arithmetic turns a sum of codes into their mean.
+// ---- requant/kernels/ranking.hpp ----
+// Finding the largest or smallest elements along an axis, and counting those between bounds. Codes and wide numbers
+// are ranked as they are stored.
 
 #include <algorithm>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// Targets treat a sliding window and a whole axis differently.
-enum class mean_extent : std::uint8_t { window, whole };
-
-/// Whether the target's operator has no output scale of its own.
-constexpr bool mean_keeps_scale(arithmetic_kind kind, mean_extent extent) noexcept {
-  switch (kind) {
-    case arithmetic_kind::exact:
-    case arithmetic_kind::onnx:
-    case arithmetic_kind::akida: return false;
-    case arithmetic_kind::tflite:
-    case arithmetic_kind::ethos_u:
-    case arithmetic_kind::ethos_u_natural:
-    case arithmetic_kind::ethos_u_truncate: return extent == mean_extent::window;
-    default: return true;
-  }
-}
-
-/// mean = rescale(sum of (code - input_zero), for_count(n), rounds) + output_zero. The count varies along a padded
-/// border, so `for_count` runs with the kernel; it is integer code, but for ONNX Runtime's.
-class mean_recipe {
- public:
-  constexpr mean_recipe(arithmetic_kind kind, mean_extent extent, const affine& x, const affine& y) noexcept
-      : input_zero(x.zero_point), output_zero(y.zero_point), input_scale_(x.scale), output_scale_(y.scale) {
-    const double ratio = static_cast<double>(x.scale) / y.scale;
-    const bool follows_tflite =
-        mean_keeps_scale(kind, mean_extent::window) && !mean_keeps_scale(kind, mean_extent::whole);
-    ratio_ = multiplier::nearest(ratio);
-    if (kind == arithmetic_kind::onnx) {
-      method_ = method::in_float;
-      rounds = rounding::float32;
-    } else if (mean_keeps_scale(kind, extent) && x == y) {
-      method_ = kind == arithmetic_kind::compass ? method::short_reciprocal : method::reciprocal;
-      if (kind == arithmetic_kind::compass) rounds = rounding::ties_even;
-      if (follows_tflite) input_zero = output_zero = 0;  // it divides raw codes, so ties depend on their sign
-    } else if (follows_tflite) {
-      method_ = method::floored_ratio;
-      ratio_ = rules_of(kind).from_ratio(ratio);
-      rounds = rules_of(kind).rounds;
-    }
-  }
-
-  /// `count` is from 1 to 2^32.
-  constexpr multiplier for_count(std::int64_t count) const noexcept {
-    const int floor_log = magnitude_bits(count) - 1;
-    switch (method_) {
-      case method::raised_ratio:
-        return with(ceil_div(std::int64_t{ratio_.mantissa} << floor_log, count), ratio_.shift + floor_log);
-      case method::floored_ratio: {
-        const int shift = std::clamp<std::int32_t>(62 - ratio_.shift, 0, floor_log);
-        return with((std::int64_t{ratio_.mantissa} << shift) / count, ratio_.shift + shift);
-      }
-      case method::reciprocal: {
-        const int ceiling_log = magnitude_bits(count - 1);
-        return with((std::int64_t{0x4000'0001} << ceiling_log) / count, 30 + ceiling_log);
-      }
-      case method::short_reciprocal: {
-        const int shift = std::min(magnitude_bits(255 * count) - 1, 31);
-        return with(divide_rounded(std::int64_t{1} << shift, count), shift);
-      }
-      case method::in_float: break;
-    }
-    return float_multiplier(input_scale_ / (output_scale_ * static_cast<float>(count)));
-  }
-
-  std::int32_t input_zero;
-  std::int32_t output_zero;
-  rounding rounds = rounding::ties_up;
-
- private:
-  enum class method : std::uint8_t {
-    raised_ratio,      ///< the ratio of the scales over the count, rounded up
-    floored_ratio,     ///< the same rounded down: TensorFlow Lite's MEAN
-    reciprocal,        ///< just over 1 / count, which sends ties away from zero: TOSA's and TensorFlow Lite's pooling
-    short_reciprocal,  ///< 1 / count in 8 bits: Compass's pooling
-    in_float,          ///< ONNX Runtime's global pooling
-  };
-
-  static constexpr multiplier with(std::int64_t mantissa, int shift) noexcept {
-    return {static_cast<std::int32_t>(mantissa), shift};
-  }
-
-  method method_ = method::raised_ratio;
-  multiplier ratio_;
-  float input_scale_;
-  float output_scale_;
-};
-
-}  // namespace requant::detail
-
-// ---- requant/kernels/pooling_shape.hpp ----
-// What the pooling kernels are told, and the walks over the taps of a window.
-
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
+#include <span>
+#include <utility>
 
 namespace requant {
 
-/// x[batch, input pixels, channels] -> y[batch, output pixels, channels]
-struct pooling_shape {
-  std::size_t batch = 1;
-  window space{};
-  std::size_t channels = 1;
-
-  /// One window over all `pixels`.
-  static constexpr pooling_shape global(std::size_t batch, std::size_t pixels, std::size_t channels) noexcept {
-    return {batch, {.height = {.input = pixels, .kernel = pixels}}, channels};
-  }
-
-  constexpr std::size_t input_size() const noexcept { return batch * space.input_pixels() * channels; }
-  constexpr std::size_t output_size() const noexcept { return batch * space.output_pixels() * channels; }
-  constexpr std::size_t output_rows() const noexcept { return batch * space.depth.output * space.height.output; }
-  constexpr std::size_t output_row_size() const noexcept { return space.width.output * channels; }
-
-  /// How many elements of working memory a kernel needs: an input row and an output row, each with room for a vector
-  /// to run past its end.
-  constexpr std::size_t scratch_size() const noexcept { return output_row_offset() + output_row_size() + 64; }
-  constexpr std::size_t output_row_offset() const noexcept { return space.width.input * channels + 64; }
+struct ranking_order {
+  bool largest = true;        ///< or else the smallest element is the best
+  bool prefers_last = false;  ///< of two equals
 };
 
 namespace detail {
 
-/// The taps [first, end) of one output that lie inside the input.
-struct tap_range {
-  std::size_t first;
-  std::size_t end;
-
-  static constexpr tap_range of(const window_axis& axis, std::size_t index) noexcept {
-    const bool is_inside = axis.source(index, 0) < axis.input && axis.source(index, axis.kernel - 1) < axis.input;
-    return is_inside ? tap_range{0, axis.kernel} : tap_range{axis.first_tap(index), axis.end_tap(index)};
-  }
-
-  constexpr std::size_t size() const noexcept { return end - first; }
-};
-
-/// Which output row a flat index stands for.
-struct row_position {
-  std::size_t image;
-  std::size_t depth;
-  std::size_t height;
-
-  static constexpr row_position of(const window& space, std::size_t row) noexcept {
-    const std::size_t plane = row / space.height.output;
-    return {plane / space.depth.output, plane % space.depth.output, row % space.height.output};
-  }
-};
-
-/// Calls `action(tap, input pixel)` for each tap of an output pixel that lies inside the input, in order. Pixels are
-/// counted through the whole batch.
-template <class Action>
-void for_each_tap(const window& space, std::size_t pixel, const Action& action) {
-  const auto at = row_position::of(space, pixel / space.width.output);
-  const std::size_t column = pixel % space.width.output;
-  const auto planes = tap_range::of(space.depth, at.depth);
-  const auto lines = tap_range::of(space.height, at.height);
-  const auto columns = tap_range::of(space.width, column);
-  for (std::size_t z = planes.first; z < planes.end; ++z) {
-    const std::size_t plane = at.image * space.depth.input + space.depth.source(at.depth, z);
-    for (std::size_t y = lines.first; y < lines.end; ++y) {
-      const std::size_t row = plane * space.height.input + space.height.source(at.height, y);
-      for (std::size_t x = columns.first; x < columns.end; ++x) {
-        action((z * space.height.kernel + y) * space.width.kernel + x,
-               row * space.width.input + space.width.source(column, x));
-      }
-    }
-  }
+/// Whether `a` comes strictly before `b`. NaN counts as the largest number, which makes the order total.
+template <class T>
+bool outranks(T a, T b, bool largest_first) noexcept {
+  if (largest_first) std::swap(a, b);
+  return a < b || (b != b && a == a);
 }
 
-/// Calls `action(input row)` for each input row under an output row, in order.
-template <class Action>
-constexpr void for_each_input_row(const window& space, const row_position& at, const Action& action) {
-  const auto planes = tap_range::of(space.depth, at.depth);
-  const auto lines = tap_range::of(space.height, at.height);
-  for (std::size_t plane = planes.first; plane < planes.end; ++plane) {
-    const std::size_t input_plane = at.image * space.depth.input + space.depth.source(at.depth, plane);
-    for (std::size_t line = lines.first; line < lines.end; ++line) {
-      action(input_plane * space.height.input + space.height.source(at.height, line));
+template <class T>
+std::size_t position_of_best(line<const T> x, std::size_t length, bool largest, bool prefers_last) noexcept {
+  std::size_t position = 0;
+  T best = x[0];
+  for (std::size_t i = 1; i < length; ++i) {
+    if (prefers_last ? !outranks(best, x[i], largest) : outranks(x[i], best, largest)) {
+      position = i;
+      best = x[i];
     }
   }
-}
-
-/// What a window's sum is divided by. `counted` is the pooling window, over the padded input if padding counts.
-struct mean_parameters {
-  window counted;
-  mean_recipe recipe;
-  std::int32_t zero_point;  ///< of the input: the code that padding holds
-  code_range codes;
-};
-
-/// Whether the sum of a window of codes, less their zero points, always fits 32 bits.
-constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes) noexcept {
-  return pool.space.taps() <= std::size_t{1} << (31 - 8 * code_bytes);
+  return position;
 }
 
 }  // namespace detail
 
+namespace kernels::inline REQUANT_TARGET {
+
+/// The position of the best element of each line, which is not empty: ArgMax and ArgMin.
+template <class T>
+void best_positions(const line_shape& around, ranking_order order, std::span<const T> x,
+                    std::span<std::int64_t> y) noexcept {
+  REQUANT_ASSERT(x.size() == around.size() && y.size() == around.lines());
+  for (std::size_t index = 0; index < y.size(); ++index) {
+    const detail::line elements(x, around, index);
+    y[index] =
+        static_cast<std::int64_t>(detail::position_of_best(elements, around.extent, order.largest, order.prefers_last));
+  }
+}
+
+/// `on` at the first largest element of each line, and `off` elsewhere.
+template <class In, class Out>
+void hardmax(const line_shape& around, std::span<const In> x, Out off, Out on, std::span<Out> y) noexcept {
+  REQUANT_ASSERT(x.size() == around.size() && y.size() == x.size());
+  std::ranges::fill(y, off);
+  for (std::size_t index = 0; index < around.lines(); ++index) {
+    const detail::line results(y, around, index);
+    results[detail::position_of_best(detail::line(x, around, index), around.extent, true, false)] = on;
+  }
+}
+
+/// The `count` best elements of each line, the best first, and their positions. `scratch` is as long as a line.
+template <class T>
+void top_k(const line_shape& around, std::size_t count, ranking_order order, std::span<const T> x, std::span<T> values,
+           std::span<std::int64_t> positions, std::span<std::size_t> scratch) noexcept {
+  const line_shape taken = around.with_extent(count);
+  REQUANT_ASSERT(x.size() == around.size() && values.size() == taken.size() && positions.size() == taken.size());
+  REQUANT_ASSERT(count <= around.extent && scratch.size() == around.extent);
+  for (std::size_t index = 0; index < around.lines(); ++index) {
+    const detail::line elements(x, around, index);
+    const auto precedes = [&](std::size_t a, std::size_t b) {
+      const bool wins_tie = order.prefers_last ? a > b : a < b;
+      return wins_tie ? !detail::outranks(elements[b], elements[a], order.largest)
+                      : detail::outranks(elements[a], elements[b], order.largest);
+    };
+    std::iota(scratch.begin(), scratch.end(), std::size_t{0});
+    std::partial_sort(scratch.data(), scratch.data() + count, scratch.data() + scratch.size(), precedes);
+
+    const detail::line best(values, taken, index);
+    const detail::line places(positions, taken, index);
+    for (std::size_t i = 0; i < count; ++i) {
+      best[i] = elements[scratch[i]];
+      places[i] = static_cast<std::int64_t>(scratch[i]);
+    }
+  }
+}
+
+/// Counts the elements of each sample of x into its row of `bins` counts. One whose `bin_of` is no bin is dropped.
+template <class T, class Locate>
+void histogram(std::size_t bins, const Locate& bin_of, std::span<const T> x, std::span<std::int64_t> counts) noexcept {
+  const std::size_t sample_size = x.size() / (counts.size() / bins);
+  std::ranges::fill(counts, 0);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const std::int64_t bin = bin_of(x[i]);
+    if (bin >= 0 && std::cmp_less(bin, bins)) ++counts[i / sample_size * bins + static_cast<std::size_t>(bin)];
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+
+/// For `kernels::histogram`.
+struct integer_bins {
+  std::span<const std::int64_t> edges;  ///< the least integer of each bin, and then the least above them all
+
+  constexpr std::int64_t operator()(std::int64_t number) const noexcept {
+    return std::ranges::upper_bound(edges, number) - edges.begin() - 1;
+  }
+};
+
+}  // namespace requant
+
+// ---- requant/kernels/padded_lists.hpp ----
+// Lists whose length depends on their data, padded to a fixed one.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// x[i], counts[i] times, and then zeros.
+REQUANT_LAZY [[nodiscard]] kernel_fault repeat(std::span<const std::int64_t> x, std::span<const std::int64_t> counts,
+                                               std::span<std::int64_t> y) noexcept {
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    if (counts[i] < 0 || counts[i] > std::ssize(y)) return bad_number{counts[i], std::ssize(y)};
+    const auto count = static_cast<std::size_t>(counts[i]);
+    std::ranges::fill(y.first(count), x[i]);
+    y = y.subspan(count);
+  }
+  std::ranges::fill(y, 0);
+  return {};
+}
+
+/// The coordinates of the elements that are not `zero`, as rows. If there is room, a row of `marker` and zeros follow.
+template <class T>
+void non_zero_rows(std::span<const std::int64_t> extents, std::span<const T> x, T zero, std::int64_t marker,
+                   std::span<std::int64_t> y) noexcept {
+  std::ranges::fill(y, 0);
+  for (std::size_t position = 0; position < x.size(); ++position) {
+    if (x[position] == zero) continue;
+    auto rest = static_cast<std::int64_t>(position);
+    for (std::size_t axis = extents.size(); axis-- > 0; rest /= extents[axis]) {
+      y[axis] = rest % extents[axis];
+    }
+    y = y.subspan(extents.size());
+  }
+  if (!y.empty()) std::ranges::fill(y.first(extents.size()), marker);
+}
+
+/// From scores of the shape [samples, steps, classes] to a row of labels for each sample: the best class of each step,
+/// without repeats if `merges`, and without the last class, the blank. A length that is not positive means all steps.
+/// The end of each row stays as it is.
+template <class T>
+[[nodiscard]] kernel_fault ctc_greedy_decode(const line_shape& shape, bool merges, std::span<const T> scores,
+                                             std::span<const std::int64_t> lengths,
+                                             std::span<std::int64_t> labels) noexcept {
+  const std::size_t room = labels.size() / shape.outer;
+  const std::size_t blank = shape.inner - 1;
+  for (std::size_t sample = 0; sample < shape.outer; ++sample) {
+    const bool is_cut = lengths[sample] > 0 && std::cmp_less(lengths[sample], shape.extent);
+    const std::size_t steps = is_cut ? static_cast<std::size_t>(lengths[sample]) : shape.extent;
+    std::size_t count = 0;
+    std::size_t previous = blank;
+    for (std::size_t time = 0; time < steps; ++time) {
+      const detail::line classes(scores, {.extent = shape.inner}, sample * shape.extent + time);
+      const std::size_t best = detail::position_of_best(classes, shape.inner, true, false);
+      const bool is_repeat = std::exchange(previous, best) == best;
+      if (best == blank || (merges && is_repeat)) continue;
+      if (count == room) return bad_number{static_cast<std::int64_t>(count + 1), static_cast<std::int64_t>(room)};
+      labels[sample * room + count++] = static_cast<std::int64_t>(best);
+    }
+  }
+  return {};
+}
+
+/// Makes each run of equal labels one, in the first lengths[b] of each row b of `steps`. A label has `width` bytes. A
+/// row of y is cut, or its end stays as it is. Either y or `counts` may be empty.
+REQUANT_LAZY void collapse_repeated(std::size_t steps, std::span<const std::int64_t> lengths, std::size_t width,
+                                    std::span<const std::byte> x, std::span<std::byte> y,
+                                    std::span<std::int64_t> counts) noexcept {
+  for (std::size_t row = 0; row < lengths.size(); ++row) {
+    const std::size_t room = y.size() / width / lengths.size();
+    const auto label = [&](std::size_t time) { return x.subspan((row * steps + time) * width, width); };
+    std::size_t count = 0;
+    for (std::size_t time = 0; time < steps && std::cmp_less(time, lengths[row]); ++time) {
+      if (time > 0 && std::ranges::equal(label(time), label(time - 1))) continue;
+      if (count < room) std::ranges::copy(label(time), &y[(row * room + count) * width]);
+      ++count;
+    }
+    if (!counts.empty()) counts[row] = static_cast<std::int64_t>(count);
+  }
+}
+
+/// Each row of `labels`, and position among the candidates, at which a label is a candidate. The lists are padded with
+/// zeros, or cut. Returns how many they hold.
+REQUANT_LAZY std::int64_t accidental_hits(std::int64_t row_length, std::span<const std::int64_t> labels,
+                                          std::span<const std::int64_t> candidates, std::span<std::int64_t> rows,
+                                          std::span<std::int64_t> positions) noexcept {
+  std::ranges::fill(rows, 0);
+  std::ranges::fill(positions, 0);
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    for (std::size_t j = 0; j < candidates.size() && count < rows.size(); ++j) {
+      if (labels[i] != candidates[j]) continue;
+      rows[count] = static_cast<std::int64_t>(i) / row_length;
+      positions[count++] = static_cast<std::int64_t>(j);
+    }
+  }
+  return static_cast<std::int64_t>(count);
+}
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
+// ---- requant/kernels/patches.hpp ----
+// Between an image and the patches that a sliding window sees of it. sampling.hpp tells the types.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+namespace detail {
+
+/// Where a tap of a window lies: its depth, row and column, which are outside the image if it is in the padding.
+REQUANT_LAZY std::array<std::int64_t, 3> place_of_tap(const window& space, std::size_t pixel,
+                                                      std::size_t tap) noexcept {
+  const std::array axes{space.depth, space.height, space.width};
+  std::array<std::int64_t, 3> place{};
+  for (std::size_t i = axes.size(); i-- > 0; pixel /= axes[i].output, tap /= axes[i].kernel) {
+    place[i] = static_cast<std::ptrdiff_t>(axes[i].source(pixel % axes[i].output, tap % axes[i].kernel));
+  }
+  return place;
+}
+
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Samples x[N, extents..., C] at each tap of each window, moved by the offsets of one of `groups` of channels, and
+/// weighted by the `mask` unless that is empty. y is [N, pixels, taps, C]. `sums` is working memory for one group.
+template <class Element, class Real, class Read, class Write>
+void deformed_patches(const window& space, std::span<const std::int64_t> extents, std::size_t groups,
+                      const Read& read_offset, const Read& read_mask, const Write& write, std::span<const Element> x,
+                      std::span<const Element> offsets, std::span<const Element> mask, std::span<Element> y,
+                      std::span<Real> sums) noexcept {
+  const std::size_t channels = groups * sums.size();
+  const std::size_t axes = extents.size();
+  std::array<detail::axis_taps<Real>, 3> taps;
+  for (std::size_t sample = 0; sample < offsets.size() / axes; ++sample) {
+    const std::size_t tap = sample % space.taps();
+    const std::size_t first_channel = sample / space.taps() % groups * sums.size();
+    const std::size_t pixel = sample / space.taps() / groups;  // counted through the whole batch
+    const std::array centre = detail::place_of_tap(space, pixel, tap);
+    for (std::size_t axis = 0; axis < axes; ++axis) {
+      const Real moved = static_cast<Real>(centre[3 - axes + axis]) + read_offset(offsets[sample * axes + axis]);
+      taps[axis] = detail::axis_taps<Real>::linear(moved);
+    }
+    const std::size_t image = pixel / space.output_pixels() * space.input_pixels() * channels;
+    std::ranges::fill(sums, Real{});
+    detail::add_sample<Real>(taps, extents, &x[image + first_channel], channels,
+                             mask.empty() ? 1 : read_mask(mask[sample]), sums);
+    std::ranges::transform(sums, &y[(pixel * space.taps() + tap) * channels + first_channel], write);
+  }
+}
+
+/// Adds the patches x[planes, taps, windows] up into y[planes, pixels]. `sums` is working memory for one plane.
+template <class Element, class Real, class Write>
+void col2im(const window& space, const Write& write, std::span<const Element> x, std::span<Element> y,
+            std::span<Real> sums) noexcept {
+  for (; !y.empty(); y = y.subspan(sums.size()), x = x.subspan(space.taps() * space.output_pixels())) {
+    std::ranges::fill(sums, Real{});
+    // From the last patch to the first, so that each pixel sums its terms in the order of their taps.
+    for (std::size_t patch = space.output_pixels(); patch-- > 0;) {
+      detail::for_each_tap(space, patch, [&](std::size_t tap, std::size_t pixel) {
+        sums[pixel] = sums[pixel] + static_cast<Real>(x[tap * space.output_pixels() + patch]);
+      });
+    }
+    std::ranges::transform(sums, y.begin(), write);
+  }
+}
+
+/// Greyscale dilation by weights[C, taps], which `read_weight` gives in steps of x. With `erodes` it is that of -x by
+/// the reversed weights, negated. `best` is working memory for one pixel.
+template <class Element, class Real, class Read, class Write>
+void dilate(const window& space, bool erodes, const Read& read_weight, const Write& write, std::span<const Element> x,
+            std::span<const Element> weights, std::span<Element> y, std::span<Real> best) noexcept {
+  const std::size_t channels = best.size();
+  const auto oriented = [erodes](Real number) { return erodes ? 0 - number : number; };
+  for (std::size_t pixel = 0; pixel < y.size() / channels; ++pixel) {
+    std::ranges::fill(best, detail::lowest_real<Real>());
+    detail::for_each_tap(space, pixel, [&](std::size_t tap, std::size_t source) {
+      for (std::size_t channel = 0; channel < channels; ++channel) {
+        const Real weight = read_weight(weights[channel * space.taps() + (erodes ? space.taps() - 1 - tap : tap)]);
+        best[channel] = std::max(best[channel], weight + oriented(static_cast<Real>(x[source * channels + channel])));
+      }
+    });
+    std::ranges::transform(best, &y[pixel * channels], [&](Real sum) { return write(oriented(sum)); });
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/placement.hpp ----
+// Moving elements to places that other operands decide. An element has `width` bytes. What a kernel does not write
+// stays as it is, so the caller fills y first.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// Writes the element `on` in each line of y, at that line's index. An index outside the line writes nothing.
+REQUANT_LAZY void one_hot(const line_shape& around, std::span<const std::int64_t> indices,
+                          std::span<const std::byte> on, std::span<std::byte> y) noexcept {
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const std::optional position = detail::position_at(indices[i], static_cast<std::int64_t>(around.extent));
+    if (!position) continue;
+    const std::size_t row = i / around.inner * around.extent + *position;
+    std::ranges::copy(on, &y[(row * around.inner + i % around.inner) * on.size()]);
+  }
+}
+
+/// Copies what lies on and above diagonal `k` of each matrix, or without `upper` on and below it. `matrices` is
+/// [count, rows, columns].
+REQUANT_LAZY void copy_triangle(const line_shape& matrices, std::int64_t k, bool upper, std::size_t width,
+                                std::span<const std::byte> x, std::span<std::byte> y) noexcept {
+  const auto rows = static_cast<std::int64_t>(matrices.extent);
+  const auto columns = static_cast<std::int64_t>(matrices.inner);
+  const std::int64_t offset = std::clamp(k, -rows, columns) + (upper ? 0 : 1);
+  for (std::size_t row = 0; row < matrices.outer * matrices.extent; ++row) {
+    const auto cut = static_cast<std::size_t>(
+        std::clamp<std::int64_t>(static_cast<std::int64_t>(row % matrices.extent) + offset, 0, columns));
+    const std::size_t first = (row * matrices.inner + (upper ? cut : 0)) * width;
+    std::copy_n(x.data() + first, (upper ? matrices.inner - cut : cut) * width, y.data() + first);
+  }
+}
+
+/// Reverses the first lengths[b] steps of each sample b. x is [steps, samples, ...], or with `is_batch_first`
+/// [samples, steps, ...].
+REQUANT_LAZY [[nodiscard]] kernel_fault reverse_sequences(std::size_t steps, bool is_batch_first,
+                                                          std::span<const std::int64_t> lengths,
+                                                          std::span<const std::byte> x,
+                                                          std::span<std::byte> y) noexcept {
+  const std::size_t bytes = x.size() / (steps * lengths.size());
+  for (std::size_t sample = 0; sample < lengths.size(); ++sample) {
+    if (lengths[sample] < 0 || std::cmp_greater(lengths[sample], steps)) {
+      return bad_number{lengths[sample], static_cast<std::int64_t>(steps)};
+    }
+    const auto length = static_cast<std::size_t>(lengths[sample]);
+    const auto start_of = [&](std::size_t time) {
+      return (is_batch_first ? sample * steps + time : time * lengths.size() + sample) * bytes;
+    };
+    for (std::size_t time = 0; time < steps; ++time) {
+      std::copy_n(&x[start_of(time < length ? length - 1 - time : time)], bytes, &y[start_of(time)]);
+    }
+  }
+  return {};
+}
+
+/// Writes `length` positions of each line of a cache, from its sample's start, or from 0 if there are no `starts`.
+REQUANT_LAZY [[nodiscard]] kernel_fault update_cache(const line_shape& around, std::size_t length, bool wraps,
+                                                     std::span<const std::int64_t> starts, std::size_t width,
+                                                     std::span<const std::byte> update,
+                                                     std::span<std::byte> cache) noexcept {
+  const auto extent = static_cast<std::int64_t>(around.extent);
+  const std::size_t bytes = around.inner * width;
+  for (std::size_t block = 0; block < around.outer; ++block) {
+    const std::int64_t start = starts.empty() ? 0 : starts[block / (around.outer / starts.size())];
+    if (start < 0 || (!wraps && std::cmp_greater(start, around.extent - length))) return bad_number{start, extent};
+    for (std::size_t i = 0; i < length; ++i) {
+      const std::size_t position = (static_cast<std::size_t>(start % extent) + i) % around.extent;
+      std::copy_n(&update[(block * length + i) * bytes], bytes, &cache[(block * around.extent + position) * bytes]);
+    }
+  }
+  return {};
+}
+
+/// Copies the slices that `selector` keeps to the front of the axis, and returns how many they are.
+REQUANT_LAZY std::int64_t compact(const line_shape& around, std::span<const bool> selector, std::size_t width,
+                                  std::span<const std::byte> x, std::span<std::byte> y) noexcept {
+  const std::size_t bytes = around.inner * width;
+  for (std::size_t block = 0; block < around.outer && !y.empty(); ++block) {
+    std::byte* next = y.data() + block * around.extent * bytes;
+    for (std::size_t slice = 0; slice < selector.size(); ++slice) {
+      if (selector[slice]) next = std::copy_n(x.data() + (block * around.extent + slice) * bytes, bytes, next);
+    }
+  }
+  return std::ranges::count(selector, true);
+}
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
+// ---- requant/kernels/pointwise_functions.hpp ----
+// The functions of one number, each as its operator computes it. They take floats and wide numbers, and the first five
+// take plain integers too.
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <numbers>
+#include <type_traits>
+
+namespace requant::functions {
+
+/// The lowest integer wraps to itself.
+template <class T>
+constexpr T neg(T x) noexcept {
+  if constexpr (std::integral<T>) return static_cast<T>(0 - static_cast<std::uint64_t>(x));
+  return -x;
+}
+
+template <class T>
+constexpr T abs(T x) noexcept {
+  return x < 0 ? neg(x) : x;
+}
+
+template <class T>
+constexpr T sign(T x) noexcept {
+  if (x > 0) return 1;
+  return x < 0 ? -1 : x;
+}
+
+template <class T>
+constexpr T relu(T x) noexcept {
+  return x < 0 ? 0 : x;
+}
+
+/// Where the bounds cross, the upper one wins.
+template <class T>
+constexpr T clip(T x, std::type_identity_t<T> low, std::type_identity_t<T> high) noexcept {
+  return std::min(std::max(x, low), high);
+}
+
+using detail::math::acos, detail::math::asin, detail::math::atan;
+using detail::math::acosh, detail::math::asinh, detail::math::atanh;
+using detail::math::ceil, detail::math::floor, detail::math::sqrt, detail::math::erf;
+using detail::math::cos, detail::math::sin, detail::math::tan;
+using detail::math::cosh, detail::math::sinh, detail::math::tanh;
+using detail::math::exp, detail::math::expm1, detail::math::log, detail::math::log1p;
+
+/// Ties go to the even neighbour.
+template <class T>
+constexpr T round(T x) noexcept {
+  return detail::math::nearbyint(x);
+}
+
+template <class T>
+constexpr T reciprocal(T x) noexcept {
+  return 1 / x;
+}
+
+template <class T>
+constexpr T relu6(T x) noexcept {
+  return std::clamp<T>(x, 0, 6);
+}
+
+template <class T>
+constexpr T leaky_relu(T x, float alpha) noexcept {
+  return x < 0 ? alpha * x : x;
+}
+
+template <class T>
+constexpr T thresholded_relu(T x, float alpha) noexcept {
+  return x > alpha ? x : 0;
+}
+
+template <class T>
+constexpr T elu(T x, float alpha) noexcept {
+  return x < 0 ? alpha * expm1(x) : x;
+}
+
+template <class T>
+constexpr T celu(T x, float alpha) noexcept {
+  return x < 0 ? alpha * expm1(x / alpha) : x;
+}
+
+template <class T>
+constexpr T selu(T x, float alpha, float gamma) noexcept {
+  return gamma * elu(x, alpha);
+}
+
+template <class T>
+constexpr T sigmoid(T x) noexcept {
+  return 1 / (1 + exp(-x));
+}
+
+template <class T>
+constexpr T swish(T x, float alpha) noexcept {
+  return x * sigmoid(alpha * x);
+}
+
+template <class T>
+constexpr T hard_sigmoid(T x, float alpha, float beta) noexcept {
+  return std::clamp<T>(alpha * x + beta, 0, 1);
+}
+
+template <class T>
+constexpr T hard_swish(T x) noexcept {
+  return x * std::clamp<T>(x / 6 + T{0.5}, 0, 1);
+}
+
+template <class T>
+constexpr T softplus(T x) noexcept {
+  return std::max<T>(x, 0) + log1p(exp(-detail::math::abs(x)));
+}
+
+template <class T>
+constexpr T softsign(T x) noexcept {
+  return x / (1 + detail::math::abs(x));
+}
+
+template <class T>
+constexpr T mish(T x) noexcept {
+  return x * tanh(softplus(x));
+}
+
+template <class T>
+constexpr T shrink(T x, float lambda, float bias) noexcept {
+  if (x < -lambda) return x + bias;
+  return x > lambda ? x - bias : 0;
+}
+
+template <class T>
+constexpr T gelu(T x, bool through_tanh) noexcept {
+  constexpr auto root_2 = static_cast<T>(std::numbers::sqrt2);
+  constexpr auto slope = static_cast<T>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  constexpr auto bend = static_cast<T>(0.044715);
+  if (!through_tanh) return x / 2 * (1 + erf(x / root_2));
+  const T cubic = x + bend * x * x * x;
+  return x / 2 * (1 + tanh(slope * cubic));
+}
+
+}  // namespace requant::functions
+
+// ---- requant/kernels/pooled_positions.hpp ----
+// Where the maxima of a pooling came from, and putting them back there.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace requant {
+
+/// position = sample * per_sample + pixel * per_pixel + channel * per_channel
+struct position_order {
+  std::size_t per_sample = 0;
+  std::size_t per_pixel = 1;
+  std::size_t per_channel = 0;
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// The position of the first element of each window that equals its maximum, or -1. With `is_reversed`, pixels are
+/// counted with their axes in reverse order.
+template <class T>
+void locate_maxima(const pooling_shape& pool, const position_order& order, bool is_reversed, std::span<const T> x,
+                   std::span<const T> maxima, std::span<std::int64_t> positions) noexcept {
+  const std::size_t pixels = pool.space.input_pixels();
+  const std::size_t width = pool.space.width.input;
+  const std::size_t height = pool.space.height.input;
+  const auto counted = [&](std::size_t pixel) {
+    if (!is_reversed) return pixel;
+    return (pixel % width * height + pixel / width % height) * pool.space.depth.input + pixel / width / height;
+  };
+  for (std::size_t i = 0; i < maxima.size(); ++i) {
+    const std::size_t channel = i % pool.channels;
+    positions[i] = -1;
+    detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t, std::size_t pixel) {
+      if (positions[i] >= 0 || x[pixel * pool.channels + channel] != maxima[i]) return;
+      positions[i] = static_cast<std::int64_t>(pixel / pixels * order.per_sample +
+                                               counted(pixel % pixels) * order.per_pixel + channel * order.per_channel);
+    });
+  }
+}
+
+/// Copies each element of x, of `width` bytes, to its position in y, a `map` of [samples, pixels, channels]. Along an
+/// axis that positions do not count through, an element stays where it is. The rest of y stays.
+REQUANT_LAZY [[nodiscard]] kernel_fault unpool(const line_shape& map, const position_order& order,
+                                               std::span<const std::int64_t> positions, std::size_t width,
+                                               std::span<const std::byte> x, std::span<std::byte> y) noexcept {
+  const auto count = static_cast<std::int64_t>((order.per_sample > 0 ? map.outer : 1) * map.extent *
+                                               (order.per_channel > 0 ? map.inner : 1));
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    if (positions[i] < 0 || positions[i] >= count) return bad_number{positions[i], count};
+    const auto place = static_cast<std::size_t>(positions[i]);
+    const std::size_t sample = order.per_sample > 0 ? place / order.per_sample : i / (positions.size() / map.outer);
+    const std::size_t channel = (order.per_channel > 0 ? place / order.per_channel : i) % map.inner;
+    const std::size_t target = (sample * map.extent + place / order.per_pixel % map.extent) * map.inner + channel;
+    std::copy_n(&x[i * width], width, &y[target * width]);
+  }
+  return {};
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
 // ---- requant/kernels/window_fold.hpp ----
@@ -9782,11 +14814,23 @@ constexpr bool sums_fit_int32(const pooling_shape& pool, std::size_t code_bytes)
 
 namespace requant::detail::inline REQUANT_TARGET {
 
-/// A register of `T`, or one `T` on `scalar`. It loads narrower codes too.
+/// A register of `T`, or one `T` where there is none. It loads narrower codes too.
 template <class T, class Arch>
 struct fold_lanes {
+  using type = T;
+  static constexpr std::size_t count = 1;
+
+  static T filled(T number) noexcept { return number; }
+  static T load(const auto* source) noexcept { return *source; }
+  static void store(T* target, T lane) noexcept { *target = lane; }
+};
+
+template <class T, vector_architecture Arch>
+struct fold_lanes<T, Arch> {
   using type = batch<T, Arch>;
   static constexpr std::size_t count = type::size;
+
+  REQUANT_ALWAYS_INLINE static type filled(T number) noexcept { return type(number); }
 
   template <class In>
   REQUANT_ALWAYS_INLINE static type load(const In* source) noexcept {
@@ -9800,13 +14844,12 @@ struct fold_lanes {
   REQUANT_ALWAYS_INLINE static void store(T* target, type lanes) noexcept { lanes.store_unaligned(target); }
 };
 
-template <class T>
-struct fold_lanes<T, scalar> {
-  using type = T;
-  static constexpr std::size_t count = 1;
+template <cortex_m_architecture Arch>
+struct fold_lanes<std::int32_t, Arch> : Arch::words {};
 
-  static T load(const auto* source) noexcept { return *source; }
-  static void store(T* target, T lane) noexcept { *target = lane; }
+template <code_storage T, cortex_m_architecture Arch>
+struct fold_lanes<T, Arch> : Arch::template codes<T> {
+  static void store(T* target, typename Arch::template codes<T> lanes) noexcept { lanes.store(target); }
 };
 
 /// Passes over NaN.
@@ -9815,6 +14858,8 @@ struct fold_maximum {
   REQUANT_ALWAYS_INLINE Lanes operator()(Lanes best, Lanes next) const noexcept {
     if constexpr (std::is_arithmetic_v<Lanes>) {
       return best < next ? next : best;
+    } else if constexpr (requires { best.larger(next); }) {
+      return best.larger(next);
     } else if constexpr (std::is_integral_v<typename Lanes::value_type>) {
       return xsimd::max(best, next);
     } else {
@@ -9851,7 +14896,7 @@ void fold_across(const Total* line, window_axis axis, std::size_t channels, Tota
   for (std::size_t pixel = 0; pixel < axis.output; ++pixel, totals += channels) {
     const auto taps = tap_range::of(axis, pixel);
     for (std::size_t channel = 0; channel < channels; channel += lanes::count) {
-      typename lanes::type total(start);
+      auto total = lanes::filled(start);
       for (std::size_t tap = taps.first; tap < taps.end; ++tap) {
         total = Fold{}(total, lanes::load(line + axis.source(pixel, tap) * channels + channel));
       }
@@ -10087,6 +15132,1004 @@ void dequantize(std::span<const storage_t<In>> x, affine map, std::span<float> y
 
 }  // namespace requant::kernels::inline REQUANT_TARGET
 
+// ---- requant/kernels/table/section.hpp ----
+// Operators reach kernels through a table of function pointers for each instruction set. It is in sections, so that a
+// header-only program compiles only those that it asks for.
+//
+// A section is a struct in a header of this folder, which needs no xsimd. The .ipp beside that header defines
+// `fill_section<Arch>` for it. No entry allocates, throws or has global state, so the compiled library can seal each
+// set's code off from the rest of the program.
+
+#include <cstddef>
+#include <new>
+#include <type_traits>
+
+namespace requant::detail {
+
+/// The section of `set`, which is `best` or one of `available_isas()`.
+template <class Section>
+const Section& kernels_for(isa set) noexcept;
+
+template <class Section, class Arch>
+constexpr Section filled_section() noexcept {
+  Section section{};
+  fill_section<Arch>(section);
+  return section;
+}
+
+/// Holds a kernel object, whose type only the section that made it knows.
+class kernel_state {
+ public:
+  template <class Kernel>
+  explicit kernel_state(const Kernel& kernel) noexcept {
+    static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= capacity && alignof(Kernel) <= alignment);
+    ::new (static_cast<void*>(bytes_)) Kernel(kernel);
+  }
+
+  template <class Kernel>
+  const Kernel& as() const noexcept {
+    return *std::launder(reinterpret_cast<const Kernel*>(bytes_));
+  }
+
+ private:
+  static constexpr std::size_t capacity = 1024;
+  static constexpr std::size_t alignment = alignof(std::max_align_t);
+
+  alignas(alignment) std::byte bytes_[capacity]{};
+};
+
+}  // namespace requant::detail
+
+/// Follows the `fill_section` of a section. A program's one file of definitions has it for all the others.
+#ifdef REQUANT_IMPLEMENTATION
+#define REQUANT_EXPORT_SECTION(Section) \
+  template const requant::detail::Section& requant::detail::kernels_for(requant::isa) noexcept;
+#else
+#define REQUANT_EXPORT_SECTION(Section)
+#endif
+
+
+// ---- requant/kernels/table/gates.hpp ----
+// The loops over a recurrent cell's gates.
+
+#include <algorithm>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail {
+
+/// A number with 16 bits after the point. Its arithmetic saturates at +-2^13, far beyond where any gate does.
+struct q16 {
+  static constexpr int fraction_bits = 16;
+  static constexpr double unit = 0x1p-16;
+  static constexpr double limit = 0x1p13;
+
+  std::int32_t units;
+
+  q16() = default;
+  constexpr explicit q16(double real) noexcept : q16(of_units(round_half_even(real / unit))) {}
+
+  static constexpr q16 of_units(std::int64_t count) noexcept {
+    q16 number{};
+    number.units = static_cast<std::int32_t>(std::clamp<std::int64_t>(count, -(1 << 29), 1 << 29));
+    return number;
+  }
+
+  friend constexpr q16 operator+(q16 a, q16 b) noexcept { return of_units(a.units + b.units); }
+  friend constexpr q16 operator-(q16 a, q16 b) noexcept { return of_units(a.units - b.units); }
+  friend constexpr q16 operator*(q16 a, q16 b) noexcept {
+    return of_units(shift_right_rounded(std::int64_t{a.units} * b.units, fraction_bits));
+  }
+  friend constexpr auto operator<=>(q16, q16) = default;
+};
+
+/// y = a table of x / 2^input_shift, times 2^output_shift, plus x times the slope of its side of zero.
+struct gate_curve {
+  static constexpr std::size_t size = 1025;
+
+  const std::int16_t* entries;
+  int input_shift;
+  int output_shift;
+  q16 slope_below;
+  q16 slope_above;
+};
+
+struct gate_kernels {
+  /// y[row][column] = sum * scales[column] + biases[column]
+  void (*from_sums)(const dense::sum_block&, std::span<const multiplier> scales, const q16* biases, q16* y) noexcept;
+  void (*apply_curve)(gate_curve, std::span<q16> values) noexcept;
+  void (*float_sigmoid)(std::span<float> values) noexcept;
+  void (*float_tanh)(std::span<float> values) noexcept;
+};
+
+}  // namespace requant::detail
+
+
+// ---- requant/kernels/table/gates.ipp ----
+// Fills the section of gates.hpp.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+inline void gates_from_sums(const dense::sum_block& block, std::span<const multiplier> scales, const q16* biases,
+                            q16* y) noexcept {
+  const dense::output_region region = block.region;
+  for (std::size_t row = 0; row < region.rows; ++row) {
+    q16* gates = y + (region.first_row + row) * scales.size();
+    for (std::size_t i = 0, column = region.first_column; i < region.columns; ++i, ++column) {
+      const std::int64_t product = rescale(block.at(row, i), scales[column], rounding::ties_up);
+      gates[column] = q16::of_units(product + biases[column].units);
+    }
+  }
+}
+
+inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
+  constexpr std::int32_t lowest = qint<16>::codes.min;
+  const interpolated_view table{.entries = {curve.entries, gate_curve::size}, .first = lowest, .spacing_bits = 6};
+  const auto bend = [table, in = curve.input_shift, out = curve.output_shift](q16 x) {
+    return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
+  };
+  if (curve.slope_below == q16{} && curve.slope_above == q16{}) {
+    std::ranges::transform(values, values.begin(), bend);
+  } else {
+    std::ranges::transform(values, values.begin(),
+                           [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
+  }
+}
+
+template <class Arch>
+constexpr void fill_section(gate_kernels& section) noexcept {
+  section.from_sums = gates_from_sums;
+  section.apply_curve = apply_gate_curve;
+  section.float_sigmoid = [](std::span<float> values) noexcept {
+    float* x = values.data();
+    fill_floats<Arch>(x, values.size(), [x](auto at) { return 1.0F / (1.0F + xsimd::exp(-at(x))); });
+  };
+  section.float_tanh = [](std::span<float> values) noexcept {
+    float* x = values.data();
+    fill_floats<Arch>(x, values.size(), [x](auto at) { return xsimd::tanh(at(x)); });
+  };
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+REQUANT_EXPORT_SECTION(gate_kernels)
+
+// ---- requant/kernels/gate_numbers.hpp ----
+// The fixed-point numbers of an integer cell: its activations, and the ways between them and codes.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// A number with 16 bits after the point, whose arithmetic saturates. `gate_number::of_units(n)` is n / 2^16.
+using gate_number = detail::q16;
+
+/// An activation of a cell.
+struct gate_function {
+  enum class form : std::uint8_t {
+    curve,     ///< a table of x / 2^input_shift, times 2^output_shift, plus x times the slope of its side of zero
+    clip,      ///< from `low` to `high`
+    sign_bit,  ///< 1 below zero, and else 0
+  };
+
+  form kind = form::curve;
+  std::span<const std::int16_t> entries{};  ///< 1,025, over all 16-bit numbers
+  int input_shift = 0;
+  int output_shift = 0;
+  gate_number slope_below{};
+  gate_number slope_above{};
+  gate_number low{};
+  gate_number high{};
+};
+
+/// The integers that take a state from codes of 8 or 16 bits to gate numbers, and back.
+class state_codes {
+ public:
+  constexpr explicit state_codes(const encoding& stored) noexcept
+      : codes_{stored.map.zero_point, stored.codes},
+        to_units_(multiplier::nearest(stored.map.scale / gate_number::unit)),
+        to_steps_(multiplier::nearest(gate_number::unit / stored.map.scale)) {}
+
+  REQUANT_LAZY void read(detail::code_source x, std::span<gate_number> state) const noexcept {
+    detail::visit_quantized(x.type, [&]<class Q>(Q) {
+      std::ranges::transform(std::span(x.as<storage_t<Q>>(), state.size()), state.begin(), [this](storage_t<Q> code) {
+        return gate_number::of_units(detail::rescale(code - codes_.zero_point, to_units_, rounding::ties_up));
+      });
+    });
+  }
+
+  REQUANT_LAZY void write(std::span<const gate_number> state, detail::code_target y) const noexcept {
+    detail::visit_quantized(y.type, [&]<class Q>(Q) {
+      std::ranges::transform(state, y.as<storage_t<Q>>(), [this](gate_number x) {
+        return codes_.encode<storage_t<Q>>(detail::rescale(x.units, to_steps_, rounding::ties_up));
+      });
+    });
+  }
+
+ private:
+  detail::output_codes codes_;
+  multiplier to_units_;
+  multiplier to_steps_;
+};
+
+namespace detail {
+
+REQUANT_LAZY void apply_gate_function(decltype(gate_kernels::apply_curve) apply_curve, const gate_function& function,
+                                      std::span<q16> values) noexcept {
+  if (function.kind == gate_function::form::clip) {
+    std::ranges::transform(values, values.begin(),
+                           [&](q16 x) { return std::min(std::max(x, function.low), function.high); });
+  } else if (function.kind == gate_function::form::sign_bit) {
+    constexpr q16 one = q16::of_units(1 << q16::fraction_bits);
+    std::ranges::transform(values, values.begin(), [one](q16 x) { return x < q16{} ? one : q16{}; });
+  } else {
+    apply_curve({function.entries.data(), function.input_shift, function.output_shift, function.slope_below,
+                 function.slope_above},
+                values);
+  }
+}
+
+/// A state meets R as 16-bit codes of 2^shift units.
+REQUANT_LAZY void narrow_state(std::span<const q16> state, int shift, std::span<std::int16_t> codes) noexcept {
+  std::ranges::transform(state, codes.begin(),
+                         [shift](q16 x) { return saturate<qint<16>>(shift_right_rounded(x.units, shift)); });
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/kernels/recurrent_cells.hpp ----
+// One time step of each kind of cell, and the walk along a sequence, written once for floats and for fixed point.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace requant {
+
+/// x[steps, batch, inputs] -> y[steps, directions, batch, hidden], with states of [directions, batch, hidden].
+struct recurrent_shape {
+  std::size_t steps = 0;
+  std::size_t batch = 0;
+  std::size_t inputs = 0;
+  std::size_t hidden = 0;
+  std::size_t gates = 0;
+  std::size_t directions = 1;
+  bool last_is_reversed = false;
+  bool is_batch_first = false;  ///< in x, y and the states
+
+  constexpr std::size_t gate_rows() const noexcept { return gates * hidden; }
+
+  constexpr std::size_t row_of_x(std::size_t time, std::size_t sequence) const noexcept {
+    return is_batch_first ? sequence * steps + time : time * batch + sequence;
+  }
+
+  constexpr std::size_t first_of_y(std::size_t time, std::size_t direction, std::size_t sequence) const noexcept {
+    return hidden * (is_batch_first ? (sequence * steps + time) * directions + direction
+                                    : (time * directions + direction) * batch + sequence);
+  }
+
+  constexpr std::size_t first_of_state(std::size_t direction, std::size_t sequence) const noexcept {
+    return hidden * (is_batch_first ? sequence * directions + direction : direction * batch + sequence);
+  }
+};
+
+namespace detail {
+
+struct recurrent_output {
+  enum : std::size_t { y, final_h, final_c };
+};
+
+/// What a cell works on at one time step of one sequence.
+template <class Number>
+struct cell_step {
+  /// result = some rows of R times the state, plus their biases. It is the part of `recurrent` that has those rows.
+  function_ref<void(std::size_t product, std::span<const Number> state, std::span<Number> result)> multiply;
+  function_ref<void(std::size_t activation, std::span<Number> values)> apply;
+  std::span<const Number> peepholes;
+  std::optional<Number> clip;
+  std::optional<Number> cell_clip;
+
+  std::span<Number> gates;      ///< arrives as W x plus its bias
+  std::span<Number> recurrent;  ///< as large, and free
+  std::span<Number> h;
+  std::span<Number> c;  ///< free in a cell without one
+
+  /// The part of `all` that belongs to `count` gates.
+  std::span<Number> of_gate(std::span<Number> all, std::size_t gate, std::size_t count = 1) const {
+    return all.subspan(gate * h.size(), count * h.size());
+  }
+
+  /// values = activation(clip(values + terms))
+  void activate(std::size_t activation, std::span<Number> values, std::span<const Number> terms) const {
+    std::ranges::transform(values, terms, values.begin(), std::plus{});
+    hold_within(clip, values);
+    apply(activation, values);
+  }
+
+  static void hold_within(std::optional<Number> limit, std::span<Number> values) {
+    if (!limit) return;
+    std::ranges::transform(values, values.begin(), [&](Number x) { return std::clamp(x, Number{} - *limit, *limit); });
+  }
+};
+
+constexpr kernel_fault check_lengths(const recurrent_shape& layer, std::span<const std::int64_t> lengths) noexcept {
+  const auto steps = static_cast<std::int64_t>(layer.steps);
+  for (const std::int64_t length : lengths) {
+    if (length < 0 || length > steps) return bad_number{length, steps};
+  }
+  return {};
+}
+
+/// Takes the states h and c through one direction of one sequence. `advance(row of x)` makes a step, and
+/// `write(recurrent_output, first, state)` stores a result. `lengths` is empty, or checked.
+template <class Number, class Advance, class Write>
+void walk_sequence(const recurrent_shape& layer, std::span<const std::int64_t> lengths, std::size_t direction,
+                   std::size_t sequence, std::span<Number> h, std::span<Number> c, const Advance& advance,
+                   const Write& write) {
+  const std::size_t length = lengths.empty() ? layer.steps : static_cast<std::size_t>(lengths[sequence]);
+  const bool is_reversed = layer.last_is_reversed && direction + 1 == layer.directions;
+  for (std::size_t done = 0; done < length; ++done) {
+    const std::size_t time = is_reversed ? length - 1 - done : done;
+    advance(layer.row_of_x(time, sequence));
+    write(recurrent_output::y, layer.first_of_y(time, direction, sequence), h);
+  }
+  write(recurrent_output::final_h, layer.first_of_state(direction, sequence), h);
+  write(recurrent_output::final_c, layer.first_of_state(direction, sequence), c);
+
+  std::ranges::fill(h, Number{});
+  for (std::size_t time = length; time < layer.steps; ++time) {
+    write(recurrent_output::y, layer.first_of_y(time, direction, sequence), h);
+  }
+}
+
+}  // namespace detail
+
+/// h = f(W x + R h)
+struct plain_cell {
+  template <class Number>
+  void operator()(const detail::cell_step<Number>& now) const {
+    now.multiply(0, now.h, now.recurrent);
+    now.activate(0, now.gates, now.recurrent);
+    std::ranges::copy(now.gates, now.h.begin());
+  }
+};
+
+/// z, r = f(W x + R h); n = g(W x + R (r h)), or g(W x + r (R h)); h = (1 - z) n + z h.
+/// Product 0 has the rows of z and r, and product 1 those of n.
+struct gated_cell {
+  bool linear_before_reset = false;
+
+  template <class Number>
+  void operator()(const detail::cell_step<Number>& now) const {
+    const std::span update = now.of_gate(now.gates, 0);
+    const std::span reset = now.of_gate(now.gates, 1);
+    const std::span candidate = now.of_gate(now.gates, 2);
+    const std::span remembered = now.of_gate(now.recurrent, 2);
+
+    now.multiply(0, now.h, now.of_gate(now.recurrent, 0, 2));
+    now.activate(0, now.of_gate(now.gates, 0, 2), now.of_gate(now.recurrent, 0, 2));
+    if (linear_before_reset) {
+      now.multiply(1, now.h, remembered);
+      std::ranges::transform(remembered, reset, remembered.begin(), std::multiplies{});
+    } else {
+      std::ranges::transform(now.h, reset, reset.begin(), std::multiplies{});
+      now.multiply(1, reset, remembered);
+    }
+    now.activate(1, candidate, remembered);
+    for (std::size_t i = 0; i < now.h.size(); ++i) {
+      now.h[i] = candidate[i] + update[i] * (now.h[i] - candidate[i]);
+    }
+  }
+};
+
+/// i, o, f = f(W x + R h + P c); c = f c + i g(W x + R h); h = o h(c). The output gate peeps at the new c.
+struct memory_cell {
+  bool input_forget = false;  ///< whether the forget gate is 1 - i
+
+  template <class Number>
+  void operator()(const detail::cell_step<Number>& now) const {
+    enum : std::size_t { input, output, forget, candidate };
+    const auto open = [&](std::size_t gate, std::size_t activation) {
+      const std::span values = now.of_gate(now.gates, gate);
+      if (gate != candidate && !now.peepholes.empty()) {
+        for (std::size_t i = 0; i < values.size(); ++i) {
+          values[i] = values[i] + now.peepholes[gate * values.size() + i] * now.c[i];
+        }
+      }
+      now.activate(activation, values, now.of_gate(now.recurrent, gate));
+      return values;
+    };
+
+    now.multiply(0, now.h, now.recurrent);
+    const std::span admitted = open(input, 0);
+    const std::span kept = open(forget, 0);
+    const std::span news = open(candidate, 1);
+    for (std::size_t i = 0; i < now.c.size(); ++i) {
+      const Number old = input_forget ? now.c[i] - admitted[i] * now.c[i] : kept[i] * now.c[i];
+      now.c[i] = old + admitted[i] * news[i];
+    }
+    now.hold_within(now.cell_clip, now.c);
+    const std::span shown = open(output, 0);
+    std::ranges::copy(now.c, now.h.begin());
+    now.apply(2, now.h);
+    std::ranges::transform(now.h, shown, now.h.begin(), std::multiplies{});
+  }
+};
+
+}  // namespace requant
+
+// ---- requant/kernels/recurrent.hpp ----
+// RNN, GRU and LSTM on codes, with weights that are read where they lie.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+
+/// W or R of one direction. The last three lists have an entry for each row.
+template <quantized_type Weight>
+struct gate_weights {
+  std::span<const storage_t<Weight>> weights;  ///< [gates * hidden, depth]
+  std::span<const std::int32_t> zero_points;
+  std::span<const multiplier> scales;  ///< from a sum to units of `gate_number`
+  std::span<const gate_number> biases;
+};
+
+template <quantized_type InputWeight, quantized_type StateWeight>
+struct recurrent_direction {
+  gate_weights<InputWeight> input;
+  gate_weights<StateWeight> state;
+  std::span<const gate_function> activations;
+  std::span<const gate_number> peepholes{};
+};
+
+/// The codes of a state or of y. One that is left out is read as zeros, or is not written.
+template <class Pointer>
+struct state_operand {
+  constexpr state_operand() noexcept = default;
+
+  /// Keeps referring to both.
+  template <class Codes>
+  state_operand(Codes&& elements, const state_codes& conversion) noexcept
+      : codes{dtype_of<std::remove_reference_t<decltype(elements[0])>>,
+              reinterpret_cast<decltype(Pointer::bytes)>(elements.data())},
+        how(&conversion) {}
+
+  Pointer codes{};
+  const state_codes* how = nullptr;
+};
+
+struct recurrent_operands {
+  std::span<const std::int64_t> lengths{};  ///< of each sequence, if they are not all `steps` long
+  state_operand<detail::code_source> initial_h{};
+  state_operand<detail::code_source> initial_c{};
+  state_operand<detail::code_target> y{};
+  state_operand<detail::code_target> final_h{};
+  state_operand<detail::code_target> final_c{};
+};
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// `Cell` is `plain_cell`, `gated_cell` or `memory_cell`.
+template <quantized_type In, quantized_type InputWeight, quantized_type StateWeight, class Cell,
+          architecture Arch = best_arch>
+struct recurrent {
+  using direction_type = recurrent_direction<InputWeight, StateWeight>;
+
+  recurrent_shape shape;
+  Cell cell{};
+  std::span<const direction_type> directions;
+  std::int32_t input_zero = 0;
+  int state_shift = 0;  ///< h meets R as 16-bit codes of 2^state_shift units
+  std::optional<gate_number> clip{};
+  std::optional<gate_number> cell_clip{};
+
+  constexpr std::size_t scratch_bytes() const noexcept {
+    return number_count() * sizeof(gate_number) + shape.hidden * sizeof(std::int16_t);
+  }
+
+  /// Fails for a length outside [0, steps]. `scratch` is aligned to 4 bytes.
+  [[nodiscard]] kernel_fault operator()(std::span<const storage_t<In>> x, const recurrent_operands& operands,
+                                        std::span<std::byte> scratch) const noexcept {
+    REQUANT_ASSERT(x.size() == shape.steps * shape.batch * shape.inputs && scratch.size() >= scratch_bytes());
+    REQUANT_ASSERT(directions.size() == shape.directions);
+    if (const kernel_fault fault = detail::check_lengths(shape, operands.lengths)) return fault;
+    for (std::size_t direction = 0; direction < shape.directions; ++direction) {
+      for (std::size_t sequence = 0; sequence < shape.batch; ++sequence) {
+        run_sequence(x.data(), operands, direction, sequence, scratch.data());
+      }
+    }
+    return {};
+  }
+
+ private:
+  constexpr std::size_t number_count() const noexcept { return 2 * (shape.gate_rows() + shape.hidden); }
+
+  /// y = rows of the weights, from `first`, times x, plus their biases.
+  template <class Code, class Weight>
+  static void multiply_rows(const gate_weights<Weight>& given, std::size_t first, std::span<const Code> x,
+                            std::int32_t zero_point, std::span<gate_number> y) noexcept {
+    for (std::size_t i = 0, row = first; i < y.size(); ++i, ++row) {
+      const std::int64_t sum =
+          detail::centred_dot(x.data(), zero_point, &given.weights[row * x.size()], given.zero_points[row], x.size());
+      const std::int64_t product = detail::rescale(sum, given.scales[row], rounding::ties_up);
+      y[i] = gate_number::of_units(product + given.biases[row].units);
+    }
+  }
+
+  static void read(const state_operand<detail::code_source>& stored, std::size_t first,
+                   std::span<gate_number> state) noexcept {
+    if (stored.how != nullptr) return stored.how->read(stored.codes + first, state);
+    std::ranges::fill(state, gate_number{});
+  }
+
+  void run_sequence(const storage_t<In>* x, const recurrent_operands& operands, std::size_t direction,
+                    std::size_t sequence, std::byte* scratch) const noexcept {
+    const direction_type& parts = directions[direction];
+    const std::span numbers(reinterpret_cast<gate_number*>(scratch), number_count());
+    const std::span codes(reinterpret_cast<std::int16_t*>(scratch + numbers.size_bytes()), shape.hidden);
+    const std::span gates = numbers.first(shape.gate_rows());
+    const std::span products = numbers.subspan(gates.size(), gates.size());
+    const std::span h = numbers.subspan(2 * gates.size(), shape.hidden);
+    const std::span c = numbers.last(shape.hidden);
+
+    const auto multiply_state = [&](std::size_t, std::span<const gate_number> state, std::span<gate_number> result) {
+      detail::narrow_state(state, state_shift, codes);
+      const auto first = static_cast<std::size_t>(result.data() - products.data());
+      multiply_rows<std::int16_t>(parts.state, first, codes, 0, result);
+    };
+    const auto apply = [&](std::size_t activation, std::span<gate_number> values) {
+      constexpr auto apply_curve = detail::filled_section<detail::gate_kernels, Arch>().apply_curve;
+      detail::apply_gate_function(apply_curve, parts.activations[activation], values);
+    };
+    const auto advance = [&](std::size_t row) {
+      multiply_rows<storage_t<In>>(parts.input, 0, {x + row * shape.inputs, shape.inputs}, input_zero, gates);
+      cell(detail::cell_step<gate_number>{multiply_state, apply, parts.peepholes, clip, cell_clip, gates, products, h,
+                                          c});
+    };
+    const std::array outputs{&operands.y, &operands.final_h, &operands.final_c};
+    const auto write = [&](std::size_t index, std::size_t first, std::span<const gate_number> state) {
+      if (outputs[index]->how != nullptr) outputs[index]->how->write(state, outputs[index]->codes + first);
+    };
+
+    read(operands.initial_h, shape.first_of_state(direction, sequence), h);
+    read(operands.initial_c, shape.first_of_state(direction, sequence), c);
+    detail::walk_sequence(shape, operands.lengths, direction, sequence, h, c, advance, write);
+  }
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/folds.hpp ----
+// The ways in which reductions and running totals combine their elements.
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace requant {
+
+/// What a fold is made from. The scales and the arithmetic matter only for codes.
+struct fold_setting {
+  std::int64_t count = 1;  ///< how many elements go into each result
+  affine x{};
+  affine y{};
+  arithmetic_kind kind = arithmetic_kind::exact;
+};
+
+namespace detail {
+
+/// A fold takes int32 for codes less their zero points. Plain integers are int64.
+template <class T>
+concept folded_codes = std::same_as<T, std::int32_t>;
+
+/// What elements of type `T` are summed or multiplied in.
+template <class T>
+using total_of =
+    std::conditional_t<std::floating_point<T>, double, std::conditional_t<std::same_as<T, wide_real>, T, std::int64_t>>;
+
+/// Plain integers wrap, which in C++ only unsigned ones may.
+template <class T>
+using wrapping = std::conditional_t<std::same_as<T, std::int64_t>, std::uint64_t, T>;
+
+template <class T>
+struct adding {
+  static constexpr T identity = 0;
+  constexpr T operator()(T a, T b) const noexcept { return static_cast<T>(wrapping<T>(a) + wrapping<T>(b)); }
+};
+
+template <class T>
+struct multiplying {
+  static constexpr T identity = 1;
+  constexpr T operator()(T a, T b) const noexcept { return static_cast<T>(wrapping<T>(a) * wrapping<T>(b)); }
+};
+
+/// A product of many codes outgrows any integer, so it is kept as 30 leading bits and a shift.
+template <>
+struct multiplying<multiplier> {
+  static constexpr multiplier identity{1, 0};
+
+  constexpr multiplier operator()(multiplier a, multiplier b) const noexcept {
+    constexpr int largest_shift = 1 << 29;
+    const std::int64_t product = std::int64_t{a.mantissa} * b.mantissa;
+    const int dropped = std::max(magnitude_bits(product) - 30, 0);
+    return {static_cast<std::int32_t>(shift_right_rounded(product, dropped)),
+            std::clamp<int>(a.shift + b.shift - dropped, -largest_shift, largest_shift)};
+  }
+};
+
+/// Keeps the larger of two numbers, or the smaller. NaN beats both.
+template <class T, bool Largest>
+struct choosing {
+  using limits = std::numeric_limits<T>;
+  static constexpr T highest = limits::has_infinity ? limits::infinity() : limits::max();
+  static constexpr T lowest = limits::has_infinity ? static_cast<T>(-limits::infinity()) : limits::lowest();
+  static constexpr T identity = Largest ? lowest : highest;
+
+  constexpr T operator()(T a, T b) const noexcept {
+    const T better = Largest ? std::max(a, b) : std::min(a, b);
+    return b == b ? better : b;
+  }
+};
+
+template <bool Largest>
+struct choosing<wide_real, Largest> {
+  static constexpr wide_real identity = Largest ? -wide_real::greatest() : wide_real::greatest();
+
+  constexpr wide_real operator()(wide_real a, wide_real b) const noexcept {
+    return Largest ? std::max(a, b) : std::min(a, b);
+  }
+};
+
+/// A fold is `join(join(join.identity, term(x0)), term(x1))` and so on, and then `finish` of that.
+template <class Join, class Term, class Finish>
+struct fold {
+  using total = std::remove_const_t<decltype(Join::identity)>;
+
+  Join join;
+  Term term;
+  Finish finish;
+};
+
+template <class Join, class Term, class Finish>
+fold(Join, Term, Finish) -> fold<Join, Term, Finish>;
+
+template <class T>
+struct convert_to {
+  constexpr T operator()(auto number) const noexcept { return static_cast<T>(number); }
+};
+
+/// From a sum of codes less their zero points to their sum, or their mean, on the output's scale.
+constexpr total_rescaler sum_rescaler(const fold_setting& given, bool is_mean) noexcept {
+  if (!is_mean) return {given.x.scale, given.y, given.kind};
+  const mean_recipe mean(given.kind, mean_extent::whole, given.x, given.y);
+  return {mean.for_count(std::max<std::int64_t>(given.count, 1)), mean.rounds};
+}
+
+template <class T>
+constexpr auto sum_fold(const fold_setting& given, bool is_mean) noexcept {
+  using total = total_of<T>;
+  if constexpr (folded_codes<T>) {
+    return fold{adding<total>{}, convert_to<total>{}, sum_rescaler(given, is_mean)};
+  } else {
+    const auto count = static_cast<total>(is_mean ? std::max<std::int64_t>(given.count, 1) : 1);
+    return fold{adding<total>{}, convert_to<total>{}, [count](total sum) { return static_cast<T>(sum / count); }};
+  }
+}
+
+template <class T, int Power, bool TakesRoot>
+constexpr auto power_finish(const fold_setting& given) noexcept {
+  if constexpr (folded_codes<T>) {
+    const double scale = given.x.scale;
+    const total_rescaler encode(Power == 2 && !TakesRoot ? scale * scale : scale, given.y, given.kind);
+    return [encode](std::int64_t sum) {
+      if (!TakesRoot) return encode(sum);
+      const int fraction_bits = (63 - magnitude_bits(sum)) / 2;
+      return encode(integer_root(static_cast<std::uint64_t>(sum) << (2 * fraction_bits)), fraction_bits);
+    };
+  } else if constexpr (!TakesRoot) {
+    return convert_to<T>{};
+  } else if constexpr (std::integral<T>) {
+    return [](std::int64_t sum) { return integer_root(static_cast<std::uint64_t>(sum)); };
+  } else {
+    return [](total_of<T> sum) { return static_cast<T>(math::sqrt(sum)); };
+  }
+}
+
+/// The sum of |x|^Power, or its root.
+template <class T, int Power, bool TakesRoot>
+constexpr auto power_fold(const fold_setting& given) noexcept {
+  using total = total_of<T>;
+  const auto power = [](total x) {
+    const auto sign = static_cast<total>(x < 0 ? -1 : 1);
+    return multiplying<total>{}(x, Power == 2 ? x : sign);
+  };
+  return fold{adding<total>{}, power, power_finish<T, Power, TakesRoot>(given)};
+}
+
+template <class T, bool Largest>
+constexpr auto extreme_fold() noexcept {
+  return fold{choosing<T, Largest>{}, convert_to<T>{}, convert_to<T>{}};
+}
+
+}  // namespace detail
+
+/// For `kernels::reduce` and `kernels::accumulate`. `T` is the type of the elements and of the results: float,
+/// `wide_real`, int64 for plain integers, or int32 for codes less their zero points.
+namespace folds {
+
+template <class T>
+constexpr auto sum(const fold_setting& given) noexcept {
+  return detail::sum_fold<T>(given, false);
+}
+
+/// That of plain integers is truncated.
+template <class T>
+constexpr auto mean(const fold_setting& given) noexcept {
+  return detail::sum_fold<T>(given, true);
+}
+
+template <class T>
+constexpr auto l1_norm(const fold_setting& given) noexcept {
+  return detail::power_fold<T, 1, false>(given);
+}
+
+template <class T>
+constexpr auto l2_norm(const fold_setting& given) noexcept {
+  return detail::power_fold<T, 2, true>(given);
+}
+
+template <class T>
+constexpr auto sum_of_squares(const fold_setting& given) noexcept {
+  return detail::power_fold<T, 2, false>(given);
+}
+
+template <class T>
+constexpr auto product(const fold_setting& given) noexcept {
+  if constexpr (detail::folded_codes<T>) {
+    using times = detail::multiplying<multiplier>;
+    const multiplier scale = multiplier::nearest(given.x.scale);
+    const detail::total_rescaler encode(1, given.y, given.kind);
+    return detail::fold{times{}, [scale](std::int32_t code) { return times{}({code, 0}, scale); },
+                        [encode](multiplier all) { return encode(all.mantissa, all.shift); }};
+  } else {
+    using total = detail::total_of<T>;
+    return detail::fold{detail::multiplying<total>{}, detail::convert_to<total>{}, detail::convert_to<T>{}};
+  }
+}
+
+/// Codes keep their scale, in this and the next.
+template <class T>
+constexpr auto maximum(const fold_setting& = {}) noexcept {
+  return detail::extreme_fold<T, true>();
+}
+
+template <class T>
+constexpr auto minimum(const fold_setting& = {}) noexcept {
+  return detail::extreme_fold<T, false>();
+}
+
+/// The same fold on other types: each element passes through `read` first, and each result through `write`.
+template <class Read, class Fold, class Write>
+constexpr auto between(Read read, Fold inner, Write write) noexcept {
+  return detail::fold{inner.join, [read, term = inner.term](auto element) { return term(read(element)); },
+                      [write, finish = inner.finish](typename Fold::total total) { return write(finish(total)); }};
+}
+
+}  // namespace folds
+}  // namespace requant
+
+// ---- requant/kernels/reduce.hpp ----
+// Reductions over any set of axes, and running totals along one.
+
+#include <algorithm>
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <numeric>
+#include <span>
+
+namespace requant {
+
+/// An axis of a reduction's input.
+struct reduction_axis {
+  std::size_t count = 1;
+  std::size_t stride = 0;  ///< among the results: 0 if the axis is reduced
+};
+
+namespace detail {
+
+/// Folds a row into one total. Floating-point totals are kept in lanes, since a compiler may not reorder them itself.
+template <class In, class Fold>
+auto fold_row(const Fold& rules, std::span<const In> row) noexcept {
+  auto total = rules.join.identity;
+  std::size_t done = 0;
+  if constexpr (std::floating_point<typename Fold::total>) {
+    std::array<typename Fold::total, 16> lanes;
+    lanes.fill(rules.join.identity);
+    for (; done + lanes.size() <= row.size(); done += lanes.size()) {
+      for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+        lanes[lane] = rules.join(lanes[lane], rules.term(row[done + lane]));
+      }
+    }
+    if (done > 0) total = std::accumulate(lanes.begin(), lanes.end(), total, rules.join);
+  }
+  for (; done < row.size(); ++done) {
+    total = rules.join(total, rules.term(row[done]));
+  }
+  return total;
+}
+
+/// Folds each element of a row into a total of its own.
+template <class In, class Fold>
+void fold_columns(const Fold& rules, std::span<const In> row, typename Fold::total* __restrict totals) noexcept {
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    totals[i] = rules.join(totals[i], rules.term(row[i]));
+  }
+}
+
+/// Calls `visit` for each run along the innermost axis, in order, with the first total that it goes into.
+REQUANT_LAZY void for_each_reduced_row(std::span<const reduction_axis> axes, std::size_t total,
+                                       function_ref<void(std::size_t first_total)> visit) {
+  if (axes.size() == 1) return visit(total);
+  for (std::size_t index = 0; index < axes.back().count; ++index) {
+    for_each_reduced_row(axes.first(axes.size() - 1), total + index * axes.back().stride, visit);
+  }
+}
+
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Reads x once, in order. `axes` has at least one, the innermost first, whose stride is 0 or 1. `totals` is working
+/// memory, as long as y.
+template <class In, class Out, class Fold>
+void reduce(std::span<const reduction_axis> axes, const Fold& fold, std::span<const In> x, std::span<Out> y,
+            std::span<typename Fold::total> totals) noexcept {
+  REQUANT_ASSERT(!axes.empty() && axes.front().stride <= 1 && totals.size() == y.size());
+  std::ranges::fill(totals, fold.join.identity);
+  const auto fold_next_row = [&](std::size_t total) {
+    const std::span row = x.first(axes.front().count);
+    x = x.subspan(row.size());
+    if (axes.front().stride == 0) {
+      totals[total] = fold.join(totals[total], detail::fold_row(fold, row));
+    } else {
+      detail::fold_columns(fold, row, &totals[total]);
+    }
+  };
+  if (!x.empty()) detail::for_each_reduced_row(axes, 0, fold_next_row);
+  std::ranges::transform(totals, y.begin(), fold.finish);
+}
+
+/// Each result folds the elements of its line up to its own, or with `exclusive` those before it.
+template <class In, class Out, class Fold>
+void accumulate(const line_shape& around, const Fold& fold, bool exclusive, bool reverse, std::span<const In> x,
+                std::span<Out> y) noexcept {
+  REQUANT_ASSERT(x.size() == around.size() && y.size() == x.size());
+  for (std::size_t index = 0; index < around.lines(); ++index) {
+    const detail::line terms(x, around, index);
+    const detail::line results(y, around, index);
+    auto before = fold.join.identity;
+    for (std::size_t done = 0; done < around.extent; ++done) {
+      const std::size_t position = reverse ? around.extent - 1 - done : done;
+      const auto after = fold.join(before, fold.term(terms[position]));
+      results[position] = fold.finish(exclusive ? before : after);
+      before = after;
+    }
+  }
+}
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/reducing_scatter.hpp ----
+// A scatter in which each update joins the element that it lands on.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+
+enum class scatter_reduction : std::uint8_t { none, add, mul, max, min, mean };
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// `Number` is double, or int64 for codes and plain integers. A mean of plain integers is rounded down, and one of
+/// codes to the nearest.
+template <class Number>
+class reducing_scatter {
+ public:
+  constexpr explicit reducing_scatter(scatter_reduction reduction) noexcept : reduction_(reduction) {}
+
+  /// For data, updates and results that share these codes.
+  constexpr reducing_scatter(scatter_reduction reduction, const encoding& shared) noexcept
+      : reduction_(reduction),
+        codes_(shared.codes),
+        zero_point_(shared.map.zero_point),
+        step_(multiplier::nearest(shared.map.scale)) {}
+
+  /// y arrives as the data. `counts` is working memory, as long as y.
+  template <class Indices>
+  [[nodiscard]] kernel_fault operator()(const Indices& how, std::span<const std::int64_t> indices,
+                                        std::span<const Number> updates, std::span<Number> y,
+                                        std::span<std::int64_t> counts) const noexcept {
+    std::ranges::transform(y, y.begin(), [this](Number element) { return centred(element); });
+    std::ranges::fill(counts, 1);
+    const std::size_t length = how.run_length();
+    const kernel_fault fault = how.for_each(indices, [&](std::size_t run, std::size_t position) {
+      for (std::size_t i = 0; i < length; ++i) {
+        y[position * length + i] = combine(y[position * length + i], centred(updates[run * length + i]));
+        ++counts[position * length + i];
+      }
+    });
+    std::ranges::transform(y, counts, y.begin(), [this](Number sum, std::int64_t count) { return finish(sum, count); });
+    return fault;
+  }
+
+ private:
+  Number centred(Number element) const noexcept { return element - static_cast<Number>(zero_point_); }
+
+  Number combine(Number a, Number b) const noexcept {
+    using wrapping = std::conditional_t<std::is_integral_v<Number>, std::uint64_t, Number>;
+    if constexpr (std::is_integral_v<Number>) {
+      if (codes_ && reduction_ == scatter_reduction::mul) return detail::rescale(a * b, step_, rounding::ties_up);
+    }
+    switch (reduction_) {
+      case scatter_reduction::none: return b;
+      case scatter_reduction::mul: return static_cast<Number>(static_cast<wrapping>(a) * static_cast<wrapping>(b));
+      case scatter_reduction::max: return std::max(a, b);
+      case scatter_reduction::min: return std::min(a, b);
+      default: return static_cast<Number>(static_cast<wrapping>(a) + static_cast<wrapping>(b));
+    }
+  }
+
+  Number finish(Number result, std::int64_t count) const noexcept {
+    if (reduction_ != scatter_reduction::mean) count = 1;
+    if constexpr (std::is_integral_v<Number>) {
+      if (codes_) result += count / 2;
+      result = result / count - (result % count < 0 ? 1 : 0);
+      return codes_ ? codes_->clamp(result + zero_point_) : result;
+    } else {
+      return result / static_cast<Number>(count);
+    }
+  }
+
+  scatter_reduction reduction_;
+  std::optional<code_range> codes_;
+  std::int64_t zero_point_ = 0;
+  multiplier step_;  ///< what a code stands for
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
 // ---- requant/kernels/requantize.hpp ----
 // Brings sums, or codes of another scale, to an output's scale.
 
@@ -10107,6 +16150,12 @@ REQUANT_FLATTEN void rescale_all(const In* x, std::int32_t input_zero, multiplie
     done = code_writer<Out, Arch>(output).store_all(y, count, [&](std::size_t i) {
       const int32_lanes<Arch> values = load_int32(x + i, Arch{});
       return rescaler(code_storage<In> ? values - input_zero : values);
+    });
+  } else if constexpr (cortex_m_architecture<Arch>) {
+    using words = typename Arch::words;
+    const auto zero = words::filled(input_zero);
+    done = with_word_rescaler<Mode, words>(scale, [&](auto rescaler) {
+      return encode_words<words>(output, y, count, [=](std::size_t i) { return rescaler(words::load(x + i) - zero); });
     });
   }
   for (; done < count; ++done) {
@@ -10174,6 +16223,238 @@ void requantize(std::span<const storage_t<In>> x, std::int32_t input_zero, multi
 
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/kernels/table/pooling.hpp ----
+// Pooling and interpolation, a row at a time.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <tuple>
+
+namespace requant::detail {
+
+template <class T>
+using max_pool_kernel = void (*)(const pooling_shape&, std::size_t row, const T* x, T lowest, T* y,
+                                 std::span<T> scratch) noexcept;
+
+struct max_pool_kernels {
+  template <class... T>
+  using for_each_of = std::tuple<max_pool_kernel<T>...>;
+
+  for_each_of<std::int8_t, std::uint8_t, std::int16_t, std::uint16_t, std::int64_t, float> rows;
+};
+
+template <class Sum>
+using average_kernel = void (*)(const pooling_shape&, const mean_parameters&, std::size_t row, code_source x,
+                                code_target y, std::span<Sum> scratch) noexcept;
+
+struct average_kernels {
+  average_kernel<std::int32_t> codes;  ///< if `sums_fit_int32`
+  average_kernel<std::int64_t> wide_codes;
+  void (*floats)(const pooling_shape&, const window& counted, std::size_t row, const float* x, float* y,
+                 std::span<float> scratch) noexcept;
+};
+
+inline constexpr int resize_weight_bits = 24;
+
+/// y = the sum over taps of weights[tap] * row `sources[tap]` of x, for rows of `inner` elements.
+template <class T>
+using blend_kernel = void (*)(const T* x, const std::int64_t* sources, std::span<const std::int32_t> weights,
+                              std::size_t inner, T* y) noexcept;
+
+struct resize_kernels {
+  blend_kernel<float> blend_floats;
+  blend_kernel<std::int32_t> blend_fixed;
+  /// values = (x - zero_point) * 2^fraction_bits
+  void (*to_fixed)(code_source x, std::int32_t zero_point, int fraction_bits, std::span<std::int32_t> values) noexcept;
+  /// Overwrites `values`.
+  void (*to_codes)(std::span<std::int32_t> values, multiplier, output_codes, code_target y) noexcept;
+};
+
+}  // namespace requant::detail
+
+
+// ---- requant/kernels/table/pooling.ipp ----
+// Fills the sections of pooling.hpp.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+constexpr void fill_section(max_pool_kernels& section) noexcept {
+  section.rows = {max_pool_row<std::int8_t, Arch>,    max_pool_row<std::uint8_t, Arch>,
+                  max_pool_row<std::int16_t, Arch>,   max_pool_row<std::uint16_t, Arch>,
+                  max_pool_row<std::int64_t, scalar>, max_pool_row<float, Arch>};
+}
+
+template <class Arch>
+constexpr void fill_section(average_kernels& section) noexcept {
+  section.codes = average_code_row<std::int32_t, Arch>;
+  section.wide_codes = average_code_row<std::int64_t, scalar>;
+  section.floats = average_float_row<Arch>;
+}
+
+/// The compiler vectorises it. Products are exact, so sets give the same floats whether or not they fuse the sum.
+template <class T>
+void blend_rows(const T* x, const std::int64_t* sources, std::span<const std::int32_t> weights, std::size_t inner,
+                T* y) noexcept {
+  constexpr bool is_float = std::is_same_v<T, float>;
+  using sum = std::conditional_t<is_float, float, std::int64_t>;
+  using exact = std::conditional_t<is_float, double, std::int64_t>;
+  std::array<sum, 256> sums;
+  for (std::size_t first = 0; first < inner; first += sums.size()) {
+    const std::size_t length = std::min(sums.size(), inner - first);
+    std::fill_n(sums.begin(), length, is_float ? 0 : 1 << (resize_weight_bits - 1));
+    for (std::size_t tap = 0; tap < weights.size(); ++tap) {
+      if (weights[tap] == 0) continue;
+      const T* row = x + static_cast<std::size_t>(sources[tap]) * inner + first;
+      auto weight = static_cast<T>(weights[tap]);
+      if constexpr (is_float) weight /= 1 << resize_weight_bits;
+      for (std::size_t i = 0; i < length; ++i) {
+        sums[i] = static_cast<sum>(sums[i] + exact{row[i]} * weight);
+      }
+    }
+    for (std::size_t i = 0; i < length; ++i) {
+      if constexpr (is_float) {
+        y[first + i] = sums[i];
+      } else {
+        y[first + i] = static_cast<T>(sums[i] >> resize_weight_bits);
+      }
+    }
+  }
+}
+
+template <class Arch>
+constexpr void fill_section(resize_kernels& section) noexcept {
+  section.blend_floats = blend_rows<float>;
+  section.blend_fixed = blend_rows<std::int32_t>;
+  section.to_fixed = [](code_source x, std::int32_t zero_point, int fraction_bits,
+                        std::span<std::int32_t> values) noexcept {
+    widen_block<Arch>(x, zero_point, values);
+    for (std::int32_t& value : values) {
+      value <<= fraction_bits;
+    }
+  };
+  section.to_codes = [](std::span<std::int32_t> values, multiplier scale, output_codes output, code_target y) noexcept {
+    rescale_block<Arch>(values, scale, rounding::ties_up);
+    encode_block<Arch>(values, output, y);
+  };
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+REQUANT_EXPORT_SECTION(max_pool_kernels)
+REQUANT_EXPORT_SECTION(average_kernels)
+REQUANT_EXPORT_SECTION(resize_kernels)
+
+// ---- requant/kernels/resize_passes.hpp ----
+// Linear and cubic interpolation, one axis at a time.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant {
+
+/// Resizes one axis. Each output is a weighted sum of `taps` inputs.
+struct resize_pass {
+  /// Stands for a sample outside the input, which takes the extrapolation value.
+  static constexpr std::int64_t outside = -1;
+
+  line_shape around;  ///< of the input
+  std::size_t taps = 1;
+  std::span<const std::int64_t> sources;  ///< [outputs, taps]; `outside` throughout for an extrapolated output
+  std::span<const std::int32_t> weights;  ///< likewise, with 24 fraction bits
+
+  constexpr std::size_t output_size() const noexcept { return around.lines() * (sources.size() / taps); }
+};
+
+/// The integers that take codes of one encoding through the passes to another.
+struct resizing {
+  static constexpr int fraction_bits = 11;  ///< leaves a 16-bit code room to overshoot sixteenfold
+
+  constexpr resizing(const affine& x, const encoding& y, float extrapolation = 0) noexcept
+      : input_zero(x.zero_point), output{y.map.zero_point, y.codes} {
+    const double unit = x.scale * detail::power_of_two(-fraction_bits);
+    scale = multiplier::nearest(unit / y.map.scale);
+    fill = saturate<qint<31>>(detail::round_half_even(extrapolation / unit));
+  }
+
+  std::int32_t input_zero;  ///< this and the rest are for the kernel only
+  detail::output_codes output;
+  multiplier scale;
+  std::int32_t fill = 0;
+};
+
+namespace detail {
+
+/// Goes back and forth between two buffers, each of which can hold any stage. x may be buffer 1, and y may be the
+/// buffer that the last pass does not read.
+template <class T>
+void interpolate(blend_kernel<T> blend, std::span<const resize_pass> passes, const T* x, T fill, T* y,
+                 const std::array<std::span<T>, 2>& buffers) noexcept {
+  for (std::size_t i = 0; i < passes.size(); ++i) {
+    const auto& [around, taps, sources, weights] = passes[i];
+    T* const results = i + 1 == passes.size() ? y : buffers[i % 2].data();
+    T* row = results;
+    for (std::size_t outer = 0; outer < around.outer; ++outer, x += around.extent * around.inner) {
+      for (std::size_t first = 0; first < sources.size(); first += taps, row += around.inner) {
+        if (sources[first] == resize_pass::outside) {
+          std::fill_n(row, around.inner, fill);
+        } else {
+          blend(x, &sources[first], weights.subspan(first, taps), around.inner, row);
+        }
+      }
+    }
+    x = results;
+  }
+}
+
+REQUANT_LAZY void resize_codes(const resize_kernels& loops, std::span<const resize_pass> passes, const resizing& how,
+                               code_source x, code_target y,
+                               const std::array<std::span<std::int32_t>, 2>& buffers) noexcept {
+  const std::span values = buffers[1].first(passes.front().around.size());
+  const std::span results = buffers[(passes.size() - 1) % 2].first(passes.back().output_size());
+  loops.to_fixed(x, how.input_zero, resizing::fraction_bits, values);
+  interpolate<std::int32_t>(loops.blend_fixed, passes, values.data(), how.fill, results.data(), buffers);
+  loops.to_codes(results, how.scale, how.output, y);
+}
+
+}  // namespace detail
+}  // namespace requant
+
+// ---- requant/kernels/resize.hpp ----
+// Linear and cubic resizing of codes.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// There is at least one pass. Each half of `scratch` can hold x, and the result of any pass.
+template <quantized_type In, quantized_type Out, architecture Arch = best_arch>
+void resize(std::span<const resize_pass> passes, const resizing& how, std::span<const storage_t<In>> x,
+            std::span<storage_t<Out>> y, std::span<std::int32_t> scratch) noexcept {
+  REQUANT_ASSERT(!passes.empty() && x.size() == passes.front().around.size());
+  REQUANT_ASSERT(y.size() == passes.back().output_size());
+  constexpr auto all = detail::filled_section<detail::resize_kernels, Arch>();
+  constexpr detail::resize_kernels without_floats{nullptr, all.blend_fixed, all.to_fixed, all.to_codes};
+  const std::size_t half = scratch.size() / 2;
+  detail::resize_codes(without_floats, passes, how, detail::source_of(x), detail::target_of(y),
+                       {scratch.first(half), scratch.last(half)});
+}
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
 
 // ---- requant/kernels/schemes.hpp ----
 // Quantizing a whole array with a scheme: fitting its scales, converting it, and simulating small floats.
@@ -10280,6 +16561,270 @@ constexpr void fake_quantize(std::span<const float> x, float scale, std::span<fl
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
 
+// ---- requant/kernels/unpacked_convolution.hpp ----
+// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <span>
+#include <type_traits>
+
+namespace requant {
+namespace detail::inline REQUANT_TARGET {
+
+/// The dot products of `Rows` patches, which follow one another, with one row of weights.
+template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
+REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
+                                                        std::size_t terms) noexcept {
+  std::array<Sum, Rows> sums{};
+  std::size_t done = 0;
+  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
+    using words = batch<std::int16_t, Arch>;
+    std::array<int32_lanes<Arch>, Rows> partial;
+    partial.fill(int32_lanes<Arch>(0));
+    for (; done + words::size <= terms; done += words::size) {
+      const words widened = load_int16(weights + done, Arch{});
+      REQUANT_UNROLL(4)
+      for (std::size_t row = 0; row < Rows; ++row) {
+        add_in_place(partial[row], Arch::dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
+      }
+    }
+    REQUANT_UNROLL(4)
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] = sum_lanes(partial[row]);
+    }
+  }
+  for (; done < terms; ++done) {
+    REQUANT_UNROLL(4)
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row] += Sum{patches[row * terms + done]} * weights[done];
+    }
+  }
+  return sums;
+}
+
+}  // namespace detail::inline REQUANT_TARGET
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
+/// keeps referring to the parameters' lists.
+///
+/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
+template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class unpacked_convolution {
+ public:
+  using parameters = convolution_parameters<In, Weight, Out>;
+
+  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
+    REQUANT_ASSERT(given.is_consistent());
+  }
+
+  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
+    const std::size_t terms =
+        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
+    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
+    const std::size_t pixels = shape.batch * shape.space.output_pixels();
+    const std::size_t block = block_pixels(shape);
+    auto* sums = reinterpret_cast<sum*>(scratch.data());
+    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
+    if (shape.is_depthwise()) transpose_weights(terms);
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t end = std::min(first + block, pixels);
+      for (std::size_t pixel = first; pixel < end;) {
+        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
+      }
+      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
+                                                    {given_.output_zero, given_.output_codes},
+                                                    &y[first * shape.output_channels]);
+    }
+  }
+
+ private:
+  using sum = typename parameters::bias_type;
+  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+
+  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
+  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
+
+  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
+    return std::min(shape.batch * shape.space.output_pixels(),
+                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+  }
+
+  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+
+  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
+    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
+  }
+
+  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
+  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
+                       sum* sums) const noexcept {
+    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
+    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
+  }
+
+  template <std::size_t Rows>
+  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
+    const std::size_t terms = given_.shape.terms();
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t group_outputs = given_.shape.group_outputs();
+    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
+      std::array<sum, Rows> totals{};
+      for (std::size_t row = 0; row < Rows; ++row) {
+        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+      }
+      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
+        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
+        const sum bias = bias_of(channel);
+        const sum weight_zero = weight_zero_of(channel);
+        REQUANT_UNROLL(4)
+        for (std::size_t row = 0; row < Rows; ++row) {
+          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+        }
+      }
+    }
+    return Rows;
+  }
+
+  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
+  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
+    const convolution_shape& shape = given_.shape;
+    const std::size_t width = shape.group_inputs();
+    const std::size_t terms = shape.space.taps() * width;
+    std::fill_n(patch, terms, term{0});
+    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    });
+    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
+  }
+
+  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      using words = detail::batch<std::int16_t, Arch>;
+      for (; i + words::size <= count; i += words::size) {
+        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
+      }
+    }
+    for (; i < count; ++i) {
+      terms[i] = static_cast<term>(codes[i] - zero_point);
+    }
+  }
+
+  /// To [taps, channels], so that vectors can run over the channels.
+  void transpose_weights(term* weights) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    const std::size_t taps = given_.shape.space.taps();
+    for (std::size_t channel = 0; channel < channels; ++channel) {
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        weights[tap * channels + channel] =
+            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
+      }
+    }
+  }
+
+  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
+    const std::size_t channels = given_.shape.output_channels;
+    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
+    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
+      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
+    });
+    return 1;
+  }
+
+  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
+                           sum* sums) noexcept {
+    std::size_t i = 0;
+    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
+      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
+      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
+        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
+      }
+    }
+    for (; i < count; ++i) {
+      sums[i] += sum{codes[i] - zero_point} * weights[i];
+    }
+  }
+
+  parameters given_;
+};
+
+}  // namespace kernels::inline REQUANT_TARGET
+}  // namespace requant
+
+// ---- requant/kernels/self_packing_convolution.hpp ----
+// A convolution that holds its own packed weights, for a program with memory to spare and no heap.
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// `convolution` for the constant `Given`, packed by the constructor. How much room that takes depends on the weights
+/// and on `Arch`, so it reserves more than it will use, and belongs in static memory, which costs only the pages that
+/// are written. A layer that still does not fit runs as `unpacked_convolution`.
+template <quantized_type In, quantized_type Weight, quantized_type Out,
+          const convolution_parameters<In, Weight, Out>& Given, arithmetic_policy A = arithmetic::exact,
+          architecture Arch = best_arch>
+class self_packing_convolution {
+  using unpacked = unpacked_convolution<In, Weight, Out, A, Arch>;
+
+ public:
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): `pack` writes what is read
+  self_packing_convolution() noexcept : tuned_(Given) {
+    if (is_packed()) tuned_.pack(Given, packed_);
+  }
+
+  static constexpr std::size_t scratch_bytes() noexcept {
+    const convolution_shape& shape = Given.shape;
+    const std::size_t rows = shape.space.depth.reach() * (shape.space.height.reach() + 4);
+    const std::size_t staged =
+        4 * rows * (shape.space.width.reach() + 32 * shape.space.width.stride) * shape.input_channels;
+    return (std::size_t{1} << 19) + staged + unpacked::scratch_bytes(shape);
+  }
+
+  bool is_packed() const noexcept {
+    return tuned_.packed_bytes() <= packed_.size() && tuned_.scratch_bytes() <= scratch_bytes();
+  }
+
+  /// `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
+                  std::span<std::byte> scratch) const noexcept {
+    if (is_packed()) return tuned_.run(x, packed_, y, scratch);
+    unpacked{Given}(x, y, scratch);
+  }
+
+ private:
+  /// Columns are filled up to two vectors. Winograd's weights take 8 bytes each, and no others more than 4.
+  static constexpr std::size_t room = [] {
+    const convolution_shape& shape = Given.shape;
+    const std::size_t columns = shape.is_depthwise() ? 2 * shape.output_channels + 256
+                                                     : shape.groups * detail::round_up(shape.group_outputs(), 32);
+    const std::size_t terms = shape.space.taps() * (shape.group_inputs() + 3) + 64;
+    return 16384 + columns * terms * (shape.space.taps() >= 9 ? 8 : 4);
+  }();
+
+  convolution<In, Weight, Out, A, Arch> tuned_;
+  alignas(64) std::array<std::byte, room> packed_;
+};
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
 // ---- requant/kernels/softmax_rows.hpp ----
 // The rows that a softmax works on, whatever their element types.
 
@@ -10307,66 +16852,6 @@ struct softmax_rows {
     return mask == nullptr ? nullptr : static_cast<const T*>(mask) + row * mask_stride;
   }
 };
-
-}  // namespace requant::detail
-
-// ---- requant/quant/fixed_logarithm.hpp ----
-// Logarithms and powers of two in integers, a bit at a time: slow, exact to a few units, and the same everywhere.
-
-#include <array>
-#include <bit>
-#include <cstddef>
-#include <cstdint>
-
-namespace requant::detail {
-
-/// The fraction bits of a logarithm.
-inline constexpr int logarithm_bits = 26;
-
-/// log2(value) for a positive value. Squaring a number in [1, 2) doubles its logarithm, which brings out the next bit.
-constexpr std::int64_t fixed_log2(std::uint32_t value) noexcept {
-  const int spare_bits = std::countl_zero(value);
-  std::int64_t logarithm = 31 - spare_bits;
-  std::uint64_t rest = value << spare_bits;  // 31 fraction bits
-  for (int bit = 0; bit < logarithm_bits; ++bit) {
-    rest = (rest * rest) >> 31;
-    const auto next_bit = static_cast<int>(rest >> 32);
-    logarithm = 2 * logarithm + next_bit;
-    rest >>= next_bit;
-  }
-  return logarithm;
-}
-
-/// log2 of a positive multiplier.
-constexpr std::int64_t fixed_log2(multiplier value) noexcept {
-  return fixed_log2(static_cast<std::uint32_t>(value.mantissa)) - (std::int64_t{value.shift} << logarithm_bits);
-}
-
-/// 2^(1/2), 2^(1/4) and so on, with 30 fraction bits: each is the square root of the one before, by Newton's method.
-inline constexpr auto roots_of_two = [] {
-  std::array<std::int64_t, logarithm_bits> roots{};
-  std::int64_t square = std::int64_t{2} << 30;
-  for (std::int64_t& root : roots) {
-    root = square;
-    for (int step = 0; step < 6; ++step) {
-      root = (root + (square << 30) / root + 1) / 2;
-    }
-    square = root;
-  }
-  return roots;
-}();
-
-/// The integer nearest to 2^logarithm, saturating at 2^30.
-constexpr std::int64_t fixed_exp2(std::int64_t logarithm) noexcept {
-  const std::int64_t whole = logarithm >> logarithm_bits;
-  if (whole >= 30) return 1 << 30;
-  if (whole < -1) return 0;
-  std::int64_t power = 1 << 30;
-  for (std::size_t i = 0; i < roots_of_two.size(); ++i) {
-    if (((logarithm >> (roots_of_two.size() - 1 - i)) & 1) != 0) power = (power * roots_of_two[i]) >> 30;
-  }
-  return shift_right_rounded(power, static_cast<int>(30 - whole));
-}
 
 }  // namespace requant::detail
 
@@ -10770,8 +17255,9 @@ class byte_softmax_vectors {
             HasMask ? rows_.mask_of<std::uint8_t>(index) : nullptr};
   }
 
-  /// Bytes packed from 16-bit scores are in join order. This takes other bytes to that order, and those back.
-  static bytes reordered(bytes lanes) noexcept { return sizeof(Code) == 2 ? swap_join_order(lanes) : lanes; }
+  /// Bytes packed from 16-bit scores are in join order. These take other bytes to that order, and those back.
+  static bytes reordered(bytes lanes) noexcept { return sizeof(Code) == 2 ? to_join_order(lanes) : lanes; }
+  static bytes in_order(bytes lanes) noexcept { return sizeof(Code) == 2 ? from_join_order(lanes) : lanes; }
 
   static word_pair<Arch> product(const word_pair<Arch>& a, const word_pair<Arch>& b) noexcept {
     return {multiply_q15(a[0], b[0]), multiply_q15(a[1], b[1])};
@@ -10847,7 +17333,7 @@ class byte_softmax_vectors {
     const bytes base(static_cast<std::uint8_t>(factor.base ^ constants_.output_flip));
     const auto store_next = [&](std::size_t i) {
       const bytes packed = pack_bytes(word_pair<Arch>{scaled((*exponentials)[0]), scaled((*exponentials)[1])});
-      (xsimd::min(reordered(packed), headroom) + base).store_unaligned(y + i);
+      (xsimd::min(in_order(packed), headroom) + base).store_unaligned(y + i);
       ++exponentials;
     };
     for (std::size_t i = 0; i < length_ - width; i += width) {
@@ -10871,7 +17357,11 @@ REQUANT_FLATTEN void byte_softmax(const byte_softmax_constants& constants, const
                                   : byte_softmax_vectors<Code, true, Arch>(constants, rows).run();
     }
   }
-  byte_softmax_scalar<Code>(constants, rows);
+  if constexpr (has_narrower<Arch>) {
+    byte_softmax<Code, typename Arch::narrower>(constants, rows);
+  } else {
+    byte_softmax_scalar<Code>(constants, rows);
+  }
 }
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -10964,6 +17454,559 @@ class log_softmax {
 
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/kernels/stated_recipes.hpp ----
+// Sums and products whose multipliers are given, where a model's file leaves no choice.
+
+#include <cstdint>
+
+namespace requant {
+
+/// The same sum or difference, as rescale(a_weight * a +- b_weight * b, scale) on codes less their zero points. The
+/// weighted sum must fit 32 bits.
+constexpr addition with_multipliers(addition how, const encoding& a, const encoding& b, const encoding& y,
+                                    arithmetic_kind kind, multiplier scale, std::int32_t a_weight,
+                                    std::int32_t b_weight) noexcept {
+  how.parameters = {.recipe = {{a_weight}, {b_weight}, scale, detail::rules_of(kind).rounds},
+                    .codes = {a.map.zero_point, b.map.zero_point, {y.map.zero_point, how.parameters.codes.y.codes}},
+                    .operation = how.parameters.operation};
+  return how;
+}
+
+/// The same product, as rescale(a * b, scale).
+constexpr multiplication with_multipliers(multiplication how, multiplier scale) noexcept {
+  how.parameters.scale = scale;
+  return how;
+}
+
+}  // namespace requant
+
+// ---- requant/kernels/static/layer.hpp ----
+// What is known of a layer when it is compiled, and how its constants are packed.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::kernels {
+
+/// The template argument of a `static_convolution`. Generated headers hold weights in this layout, so it cannot change.
+struct static_layer {
+  convolution_shape shape{};  ///< with one or two spatial axes, and an output that is not empty
+  code_range output_codes{};
+  bool has_wide_sums = false;  ///< whether a sum, or a part of one, may need more than 32 bits
+  bool amplifies = true;       ///< whether any multiplier has a shift below 33
+
+  /// Weights are rows: one for each output channel, of its terms; or, in a depthwise layer, one for each tap, of its
+  /// channels. Channels are computed in pairs, so a row of zeros follows if a group has an odd count.
+  constexpr std::size_t rows() const noexcept {
+    return shape.is_depthwise() ? shape.space.taps() : shape.output_channels + shape.group_outputs() % 2;
+  }
+
+  /// Zeros fill a row up to whole words, or to whole bytes if weights have fewer than 8 bits.
+  constexpr std::size_t row_length(int weight_bits) const noexcept {
+    return detail::round_up(shape.is_depthwise() ? shape.output_channels : shape.terms(), weight_bits < 8 ? 8 : 4);
+  }
+
+  /// Weights of fewer than 8 bits are a stream of bits, as `pack` makes it. This counts the elements that hold them.
+  constexpr std::size_t stored_length(int weight_bits) const noexcept {
+    return row_length(weight_bits) * static_cast<std::size_t>(weight_bits < 8 ? weight_bits : 8) / 8;
+  }
+
+  /// What follows the last row, since a vector may be read from a row's last weights.
+  static constexpr std::size_t spare_weights = 32;
+
+  constexpr std::size_t stored_size(int weight_bits) const noexcept {
+    return rows() * stored_length(weight_bits) + spare_weights;
+  }
+
+  /// The kernel multiplies each code less this. So a bias also holds (origin - input_zero) * the sum of its weights.
+  constexpr std::int32_t origin(dtype input) const noexcept {
+    if (shape.is_depthwise() || input == dtype::int8 || input == dtype::int16) return 0;
+    return input == dtype::uint8 ? 128 : 32768;
+  }
+};
+
+}  // namespace requant::kernels
+
+// ---- requant/kernels/static/taps.hpp ----
+// Where the taps of a static layer's windows lie.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// Walks the output's pixels in order. `x` holds whole rows, and if it has room for fewer than all, it is a ring.
+template <convolution_shape Shape, class Code>
+class tap_walk {
+ public:
+  static constexpr window_axis height = Shape.space.height;
+  static constexpr window_axis width = Shape.space.width;
+  static constexpr std::size_t row_size = width.input * Shape.input_channels;
+
+  /// How many codes a pixel of padding needs.
+  static constexpr std::size_t padding_size = [] {
+    const auto is_padded = [](window_axis axis) {
+      return axis.padding > 0 || axis.end_tap(axis.output - 1) < axis.kernel;
+    };
+    return is_padded(height) || is_padded(width) ? Shape.input_channels : 0;
+  }();
+
+  tap_walk(std::span<const Code> x, std::size_t first_row, std::int32_t zero_point, Code* padding) noexcept
+      : x_(x), padding_(padding), next_row_(first_row) {
+    std::fill_n(padding, padding_size, static_cast<Code>(zero_point));
+  }
+
+  /// Calls `action(tap, codes)` for each tap of the next pixel, with the codes of its first channel.
+  template <class Action>
+  REQUANT_ALWAYS_INLINE void next_pixel(const Action& action) noexcept {
+    if (column_ == width.output) start_row();
+    const std::size_t column = column_++;
+    REQUANT_UNROLL(3)
+    for (std::size_t down = 0; down < height.kernel; ++down) {
+      const Code* const row = rows_[down];
+      REQUANT_UNROLL(4)
+      for (std::size_t across = 0; across < width.kernel; ++across) {
+        const std::size_t source = width.source(column, across);
+        const bool is_inside = padding_size == 0 || (row != nullptr && source < width.input);
+        action(down * width.kernel + across, is_inside ? row + source * Shape.input_channels : padding_);
+      }
+    }
+  }
+
+ private:
+  void start_row() noexcept {
+    const std::size_t image = Shape.batch == 1 ? 0 : next_row_ / height.output;
+    const std::size_t held = x_.size() / row_size;
+    for (std::size_t down = 0; down < height.kernel; ++down) {
+      const std::size_t source = height.source(next_row_ - image * height.output, down);
+      rows_[down] = source < height.input ? &x_[(image * height.input + source) % held * row_size] : nullptr;
+    }
+    ++next_row_;
+    column_ = 0;
+  }
+
+  std::span<const Code> x_;
+  const Code* padding_;
+  std::size_t next_row_;
+  std::size_t column_ = width.output;
+  std::array<const Code*, height.kernel> rows_{};  ///< null for padding
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/static/weights.hpp ----
+// Reading weights that are packed into fewer than 8 bits each.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// `unpack` for a multiple of 8 signed codes, which it takes 8 at a time.
+template <int Bits, class Primitives>
+REQUANT_NOINLINE void unpack_weights(const std::int8_t* packed, std::int8_t* weights, std::size_t count) noexcept {
+  std::size_t done = Bits == 4 ? Primitives::unpack_nibbles(packed, weights, count) : 0;
+  for (packed += done / 8 * Bits; done < count; done += 8, packed += Bits) {
+    std::uint64_t bits = 0;
+    REQUANT_UNROLL(8)
+    for (int byte = 0; byte < Bits; ++byte) {
+      bits |= std::uint64_t{static_cast<std::uint8_t>(packed[byte])} << 8 * byte;
+    }
+    REQUANT_UNROLL(8)
+    for (int i = 0; i < 8; ++i) {
+      const auto on_top = static_cast<std::int32_t>(static_cast<std::uint32_t>(bits >> Bits * i) << (32 - Bits));
+      weights[done + i] = static_cast<std::int8_t>(on_top >> (32 - Bits));
+    }
+  }
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/static/depthwise.hpp ----
+// The sums of a static depthwise layer, whose registers run over the channels.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <kernels::static_layer Layer, class Code, quantized_type WeightType, class Sum, class Arch>
+class depthwise_sums {
+  using weight = storage_t<WeightType>;
+  using primitives = word_primitives<Arch>;
+  using walk = tap_walk<Layer.shape, Code>;
+
+  static constexpr std::size_t channels = Layer.shape.output_channels;
+  static constexpr std::size_t taps = Layer.shape.space.taps();
+  static constexpr std::size_t row_length = Layer.row_length(WeightType::bits);
+  static constexpr bool unpacks = WeightType::bits < 8;
+
+  /// The pixels that share the setting up of their multipliers.
+  static constexpr std::size_t block = std::clamp<std::size_t>(512 / channels, 2, 16);
+
+ public:
+  struct memory {
+    std::array<Sum, block * channels> sums;
+    std::array<const Code*, taps> sources;
+    alignas(4) std::array<Code, walk::padding_size> padding;
+    alignas(4) std::array<weight, unpacks ? taps * row_length : 0> weights;
+  };
+
+  /// As `patch_sums::run`.
+  template <class Finish>
+  static void run(std::span<const Code> x, std::int32_t zero_point, const weight* weights, std::size_t first_row,
+                  std::size_t pixels, memory& held, const Finish& finish) noexcept {
+    if constexpr (unpacks) {
+      unpack_weights<WeightType::bits, primitives>(weights, held.weights.data(), held.weights.size());
+      weights = held.weights.data();
+    }
+    walk windows(x, first_row, zero_point, held.padding.data());
+    for (std::size_t first = 0; first < pixels; first += block) {
+      const std::size_t count = std::min(block, pixels - first);
+      for (std::size_t pixel = 0; pixel < count; ++pixel) {
+        windows.next_pixel([&](std::size_t tap, const Code* codes) { held.sources[tap] = codes; });
+        sum_pixel(held.sources.data(), weights, &held.sums[pixel * channels]);
+      }
+      finish(held.sums.data(), channels, first, count, 0, channels);
+    }
+  }
+
+ private:
+  REQUANT_NOINLINE static void sum_pixel(const Code* const* sources, const weight* weights, Sum* sums) noexcept {
+    using several = typename primitives::template channel_sums<Code, weight, Sum>;
+    constexpr std::size_t whole = channels - channels % several::count;
+    sum_channels<several, 0, whole>(sources, weights, sums);
+    sum_channels<plain_channel_sums<Code, weight, Sum, 1>, whole, channels>(sources, weights, sums);
+  }
+
+  template <class Sums, std::size_t First, std::size_t End>
+  REQUANT_ALWAYS_INLINE static void sum_channels(const Code* const* sources, const weight* weights,
+                                                 Sum* sums) noexcept {
+    for (std::size_t next = First; next != End; next += Sums::count) {
+      // Left to itself, g++ keeps a pointer for each tap, and spills them all.
+      const std::size_t channel = opaque(next);
+      const weight* const column = weights + channel;
+      Sums some;
+      REQUANT_UNROLL(9)
+      for (std::size_t tap = 0; tap < taps; ++tap) {
+        some.add_products(sources[tap] + channel, column + tap * row_length);
+        if constexpr (cortex_m_architecture<Arch>) load_no_earlier();
+      }
+      some.store(sums + channel);
+    }
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/static/output_stage.hpp ----
+// From a block of a static layer's sums to its codes.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail {
+
+/// Lists with an entry for each output channel.
+template <class Sum>
+struct channel_constants {
+  const Sum* bias;
+  const std::int32_t* mantissas;
+  const std::int8_t* shifts;
+  std::int32_t output_zero;
+
+  channel_constants from(std::size_t channel) const noexcept {
+    return {bias + channel, mantissas + channel, shifts + channel, output_zero};
+  }
+};
+
+/// The sums of some pixels and channels, and where their codes go.
+template <class Sum, class Out>
+struct finished_sums {
+  const Sum* sums;
+  std::size_t sum_stride;
+  Out* y;
+  std::size_t y_stride;
+  std::size_t pixels;
+  std::size_t channels;
+};
+
+inline namespace REQUANT_TARGET {
+
+/// The channels from `first`, while they fill registers. Returns where it stopped.
+template <code_range Codes, rounding Mode, bool Amplifies, class Words, class Out>
+REQUANT_ALWAYS_INLINE std::size_t encode_channels(finished_sums<std::int32_t, Out> block,
+                                                  channel_constants<std::int32_t> constants,
+                                                  std::size_t first) noexcept {
+  const auto zero_point = Words::filled(constants.output_zero);
+  const auto low = Words::filled(Codes.min);
+  const auto high = Words::filled(Codes.max);
+  const std::int32_t* const end = block.sums + block.pixels * block.sum_stride;
+  for (; first + Words::count <= block.channels; first += Words::count) {
+    const word_rescaler<Mode, Amplifies, Words> rescaler(Words::load(constants.mantissas + first),
+                                                         Words::load(constants.shifts + first));
+    const auto bias = Words::load(constants.bias + first);
+    std::size_t place = first;
+    for (const std::int32_t* sums = block.sums + first; sums < end; sums += block.sum_stride) {
+      Words::store(block.y + place, Words::clamp(rescaler(Words::load(sums) + bias) + zero_point, low, high));
+      place += block.y_stride;
+    }
+  }
+  return first;
+}
+
+/// Layers with the same clamp share this function.
+template <code_range Codes, rounding Mode, bool Amplifies, class Words, class Sum, class Out>
+REQUANT_NOINLINE void encode_sums(const finished_sums<Sum, Out>& block,
+                                  const channel_constants<Sum>& constants) noexcept {
+  if constexpr (sizeof(Sum) == 4 && has_word_rescaler(Mode)) {
+    const std::size_t done = encode_channels<Codes, Mode, Amplifies, Words>(block, constants, 0);
+    if constexpr (Words::count > 1) encode_channels<Codes, Mode, Amplifies, plain_words>(block, constants, done);
+  } else {
+    const output_codes output{constants.output_zero, Codes};
+    for (std::size_t channel = 0; channel < block.channels; ++channel) {
+      const multiplier scale{constants.mantissas[channel], constants.shifts[channel]};
+      for (std::size_t pixel = 0; pixel < block.pixels; ++pixel) {
+        const Sum sum = block.sums[pixel * block.sum_stride + channel] + constants.bias[channel];
+        block.y[pixel * block.y_stride + channel] = output.encode<Out>(rescale(sum, scale, Mode));
+      }
+    }
+  }
+}
+
+}  // namespace REQUANT_TARGET
+}  // namespace requant::detail
+
+// ---- requant/kernels/static/patches.hpp ----
+// The sums of a static layer that is not depthwise: the windows of a few pixels are staged as patches of terms, and
+// multiplied with the rows of weights in tiles of two by two.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// The channels whose sums are made before any is encoded.
+inline constexpr std::size_t channels_at_once = 16;
+
+/// Patches lie in groups of `Together`, which is 1 or 2, with their steps interleaved. Layers of the same depth share
+/// these loops.
+template <class Products, std::size_t Together, std::size_t Depth, std::size_t RowLength>
+struct patch_product {
+  using term = typename Products::term;
+
+  /// sums[pixel][channel], with room for `channels_at_once` in a row.
+  template <class Weight, class Sum>
+  static void run(const term* patches, std::size_t pixels, const Weight* weights, std::size_t channels, Sum* sums) noexcept {
+    for (; pixels >= Together; pixels -= Together, patches += Together * Depth, sums += Together * channels_at_once) {
+      strip<Together>(patches, weights, channels, sums);
+    }
+    if (pixels > 0) strip<1>(patches, weights, channels, sums);
+  }
+
+ private:
+  /// An odd count of channels is rounded up.
+  template <std::size_t Rows, class Weight, class Sum>
+  REQUANT_NOINLINE static void strip(const term* patches, const Weight* weights, std::size_t channels, Sum* sums) noexcept {
+    for (const Sum* const end = sums + channels; sums < end; sums += 2, weights += 2 * RowLength) {
+      tile<Rows>(patches, weights, weights + RowLength, sums);
+    }
+  }
+
+  template <std::size_t Rows, class Weight, class Sum>
+  REQUANT_ALWAYS_INLINE static void tile(const term* patches, const Weight* first_row, const Weight* second_row, Sum* sums) noexcept {
+    using partial_sum = typename Products::partial_sum;
+    struct row_sums {
+      partial_sum first = partial_sum(0);
+      partial_sum second = partial_sum(0);
+    };
+    std::array<row_sums, Rows> partial;
+    REQUANT_UNROLL(8)
+    for (std::size_t step = 0; step < Depth / Products::step; ++step) {
+      auto first = Products::next_weights(first_row);
+      auto second = Products::next_weights(second_row);
+      REQUANT_UNROLL(2)
+      for (std::size_t row = 0; row < Rows; ++row) {
+        auto terms = Products::next_terms(patches);
+        partial[row].first = Products::add_products(partial[row].first, terms, first);
+        partial[row].second = Products::add_products(partial[row].second, terms, second);
+      }
+      patches += (Together - Rows) * Products::step;
+    }
+    REQUANT_UNROLL(2)
+    for (std::size_t row = 0; row < Rows; ++row) {
+      sums[row * channels_at_once] = Products::total(partial[row].first);
+      sums[row * channels_at_once + 1] = Products::total(partial[row].second);
+    }
+  }
+};
+
+template <kernels::static_layer Layer, class Code, quantized_type WeightType, class Sum, class Arch>
+class patch_sums {
+  using weight = storage_t<WeightType>;
+  using primitives = word_primitives<Arch>;
+  using products = typename primitives::template products<Code, weight, Sum>;
+  using term = typename products::term;
+  using walk = tap_walk<Layer.shape, Code>;
+
+  static constexpr convolution_shape shape = Layer.shape;
+  static constexpr std::size_t depth = round_up(shape.terms(), products::step);
+  static constexpr std::size_t row_length = Layer.row_length(WeightType::bits);
+  static constexpr bool unpacks = WeightType::bits < 8;
+
+  /// Otherwise the codes of a patch are gathered first.
+  static constexpr bool stages_taps = shape.group_inputs() % products::step == 0;
+
+  /// The patches take about 2 kB, or twice that if the weights are unpacked for each block of them.
+  static constexpr std::size_t block =
+      std::min(std::clamp<std::size_t>((unpacks ? 2048 : 1024) / (depth * sizeof(term)), 1, 8) * 2,
+               shape.output_size() / shape.output_channels);
+  static constexpr std::size_t together = std::min<std::size_t>(block, 2);
+
+ public:
+  struct memory {
+    std::array<Sum, block * channels_at_once> sums;
+    alignas(4) std::array<term, round_up(block, together) * depth> patches;
+    alignas(4) std::array<Code, stages_taps ? 0 : depth> gathered;
+    alignas(4) std::array<Code, walk::padding_size> padding;
+    alignas(4) std::array<weight, unpacks ? channels_at_once * row_length + Layer.spare_weights : 0> weights;
+  };
+
+  /// Calls `finish(sums, stride, first pixel, pixels, first channel, channels)` for each block.
+  template <class Finish>
+  static void run(std::span<const Code> x, std::int32_t zero_point, const weight* weights, std::size_t first_row,
+                  std::size_t pixels, memory& held, const Finish& finish) noexcept {
+    // The weights that are read past a row meet terms of 0.
+    if constexpr (!stages_taps)
+      std::fill(&held.gathered[shape.terms() - 1] + 1, held.gathered.end(), middle_code<Code>);
+    for (std::size_t group = 0; group < shape.groups; ++group) {
+      walk taps(x, first_row, zero_point, held.padding.data());
+      for (std::size_t first = 0; first < pixels; first += block) {
+        const std::size_t count = std::min(block, pixels - first);
+        for (std::size_t pixel = 0; pixel < count; ++pixel) {
+          const std::size_t place = pixel % together;
+          stage(taps, group * shape.group_inputs(), held.gathered.data(), &held.patches[(pixel - place) * depth + place * products::step]);
+        }
+        for (std::size_t done = 0; done < shape.group_outputs(); done += channels_at_once) {
+          const std::size_t channel = group * shape.group_outputs() + done;
+          const std::size_t channels = std::min(channels_at_once, shape.group_outputs() - done);
+          patch_product<products, together, depth, row_length>::run(
+              held.patches.data(), count, rows_of(weights, channel, channels, held), channels, held.sums.data());
+          finish(held.sums.data(), channels_at_once, first, count, channel, channels);
+        }
+      }
+    }
+  }
+
+ private:
+  static const weight* rows_of(const weight* weights, std::size_t first, std::size_t count, memory& held) noexcept {
+    weights += first * Layer.stored_length(WeightType::bits);
+    if constexpr (unpacks) {
+      unpack_weights<WeightType::bits, primitives>(weights, held.weights.data(), round_up(count, 2) * row_length);
+      return held.weights.data();
+    }
+    return weights;
+  }
+
+  template <std::size_t Count>
+  REQUANT_ALWAYS_INLINE static void stage_run(const Code* codes, term* terms) noexcept {
+    REQUANT_UNROLL(4)
+    for (std::size_t i = 0; i < Count; i += products::step) {
+      products::stage(codes + i, terms + i * together);
+    }
+  }
+
+  REQUANT_ALWAYS_INLINE static void stage(walk& taps, std::size_t first_channel, Code* gathered, term* patch) noexcept {
+    constexpr std::size_t width = shape.group_inputs();
+    taps.next_pixel([=](std::size_t tap, const Code* codes) {
+      if constexpr (stages_taps) {
+        stage_run<width>(codes + first_channel, patch + tap * width * together);
+      } else {
+        std::memcpy(gathered + tap * width, codes + first_channel, width * sizeof(Code));
+      }
+    });
+    if constexpr (!stages_taps) stage_run<depth>(gathered, patch);
+  }
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/static_convolution.hpp ----
+// A convolution whose shape is known when it is compiled, and whose weights were packed before that, for devices that
+// keep them in read-only memory.
+
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <span>
+#include <type_traits>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// Gives the bits of `convolution`. Weights are signed and have no zero points; `static_layer` has their layout.
+template <quantized_type In, quantized_type Weight, quantized_type Out, static_layer Layer,
+          arithmetic_policy A = arithmetic::exact, architecture Arch = best_arch>
+struct static_convolution {
+  static_assert(Weight::is_signed && Layer.shape.space.depth == window_axis{} && Layer.shape.output_size() > 0);
+
+  using sum = std::conditional_t<Layer.has_wide_sums, std::int64_t, std::int32_t>;
+
+  std::span<const storage_t<Weight>, Layer.stored_size(Weight::bits)> weights;
+  std::span<const sum, Layer.shape.output_channels> bias;
+
+  /// Each channel's multiplier. With 32-bit sums and the rounding `ties_up` or `twice`, no mantissa is negative, shifts
+  /// are from 3 to 62, and a shift is below 33 (31 for `twice`) only with a mantissa of at least 2^30.
+  std::span<const std::int32_t, Layer.shape.output_channels> mantissas;
+  std::span<const std::int8_t, Layer.shape.output_channels> shifts;
+
+  std::int32_t input_zero = 0;
+  std::int32_t output_zero = 0;
+
+  /// The rows of the output, over the whole batch.
+  static constexpr std::size_t rows = Layer.shape.batch * Layer.shape.space.height.output;
+
+  static constexpr std::size_t scratch_bytes() noexcept { return sizeof(memory); }
+
+  /// Makes the output's rows from `first_row` into `y`, as many as it has room for. `x` may hold fewer rows than the
+  /// input has: row r is then at r modulo their count. `scratch` is aligned to 8 bytes.
+  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y, std::span<std::byte> scratch,
+                  std::size_t first_row = 0) const noexcept {
+    constexpr std::size_t channels = Layer.shape.output_channels;
+    REQUANT_ASSERT(!x.empty() && x.size() % (Layer.shape.space.width.input * Layer.shape.input_channels) == 0);
+    REQUANT_ASSERT(y.size() % row_size == 0 && first_row + y.size() / row_size <= rows);
+    REQUANT_ASSERT(scratch.size() >= scratch_bytes());
+    const detail::channel_constants<sum> constants{bias.data(), mantissas.data(), shifts.data(), output_zero};
+    const auto finish = [&](const sum* sums, std::size_t stride, std::size_t pixel, std::size_t pixels,
+                            std::size_t channel, std::size_t count) {
+      const detail::finished_sums<sum, storage_t<Out>> block{sums,     stride, &y[pixel * channels + channel],
+                                                             channels, pixels, count};
+      detail::encode_sums<Layer.output_codes, A::rounds, Layer.amplifies, words>(block, constants.from(channel));
+    };
+    method::run(x, input_zero, weights.data(), first_row, y.size() / channels, *new (scratch.data()) memory, finish);
+  }
+
+ private:
+  using words = typename detail::word_primitives<Arch>::words;
+  using method =
+      std::conditional_t<Layer.shape.is_depthwise(), detail::depthwise_sums<Layer, storage_t<In>, Weight, sum, Arch>,
+                         detail::patch_sums<Layer, storage_t<In>, Weight, sum, Arch>>;
+  using memory = typename method::memory;
+
+  static constexpr std::size_t row_size = Layer.shape.space.width.output * Layer.shape.output_channels;
+};
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
 
 // ---- requant/kernels/copy_plan.hpp ----
 // The order of the loops of a strided copy. The innermost two come from `strided_copy.hpp`.
@@ -11393,210 +18436,513 @@ constexpr void table_softmax(std::span<const storage_t<In>> x, std::size_t lengt
 }  // namespace kernels
 }  // namespace requant
 
-// ---- requant/kernels/unpacked_convolution.hpp ----
-// A convolution that reads its weights where they lie, for devices that keep them in read-only memory.
+// ---- requant/kernels/upscale_pool.hpp ----
+// Ethos-U's average pool over an image whose pixels are each repeated 2 x 2.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// x and y are codes less their zero points, and `pool` is the window over the larger image. `reciprocals[n]` stands
+/// for 1 / n, up to the count of its taps. Padding does not count.
+REQUANT_LAZY void upscale_pool(const pooling_shape& pool, std::span<const multiplier> reciprocals, rounding rounds,
+                               std::span<const std::int32_t> x, std::span<std::int32_t> y) noexcept {
+  const std::size_t width = pool.space.width.input;
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    std::int64_t sum = 0;
+    std::size_t count = 0;
+    detail::for_each_tap(pool.space, i / pool.channels, [&](std::size_t, std::size_t upscaled) {
+      const std::size_t pixel = upscaled / width / 2 * (width / 2) + upscaled % width / 2;
+      sum += x[pixel * pool.channels + i % pool.channels];
+      ++count;
+    });
+    y[i] = detail::rescale(sum, reciprocals[count], rounds);
+  }
+}
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
+
+// ---- requant/kernels/table/wide.hpp ----
+// The operations on wide numbers that a transformer's residual stream passes through.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail {
+
+using wide_pair_kernel = void (*)(const wide_real* a, const wide_real* b, wide_real* y, std::size_t count) noexcept;
+
+struct wide_kernels {
+  wide_pair_kernel add;
+  wide_pair_kernel subtract;
+  wide_pair_kernel multiply;
+  void (*quantize)(const wide_real* x, wide_real steps_in_one, output_codes, code_target y, std::size_t count) noexcept;
+  void (*dequantize)(code_source x, std::int32_t zero_point, wide_real scale, wide_real* y, std::size_t count) noexcept;
+  /// One item that is one row. `bias` may be null.
+  void (*normalise_row)(const normalisation_shape&, const wide_real* x, const wide_real* scale, const wide_real* bias,
+                        wide_real* y) noexcept;
+};
+
+}  // namespace requant::detail
+
+
+// ---- requant/kernels/lane_real.hpp ----
+// A wide number as the lanes of vectors hold it, to 29 bits. Nothing here branches, so the compiler vectorises its
+// loops.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+/// mantissa * 2^exponent in two int32, as vectors hold a wide number. Operands are normal: the mantissa is 0 with the
+/// least exponent, or has a magnitude in [2^29, 2^30). Results are not, until they pass through `normal`.
+struct lane_real {
+  std::int32_t mantissa;
+  std::int32_t exponent;
+
+  REQUANT_ALWAYS_INLINE static lane_real of(const wide_real& number) noexcept {
+    std::uint64_t code = 0;
+    std::memcpy(&code, &number, sizeof(code));
+    const auto low = static_cast<std::uint32_t>(code);
+    const auto high = static_cast<std::uint32_t>(code >> 32);
+    const std::uint32_t sign = 0 - (high >> 31);
+    const std::uint32_t size_low = (low ^ sign) - sign;
+    const std::uint32_t size_high = (high ^ sign) + (low == 0 ? high >> 31 : 0);
+    const std::uint32_t field = std::min<std::uint32_t>(size_high << 1 | size_low >> 31, greatest_field);
+    const std::uint32_t magnitude = ((size_low | 1U << 31) >> 2) & (field == 0 ? 0 : ~0U);
+    return {static_cast<std::int32_t>((magnitude ^ sign) - sign), static_cast<std::int32_t>(field) + least_exponent};
+  }
+
+  /// Shifts `magnitude` up to 30 bits, by halving steps, and tells how far.
+  template <int Step>
+  REQUANT_ALWAYS_INLINE static std::int32_t raise(std::int32_t& magnitude) noexcept {
+    const std::int32_t shift = ((magnitude - (1 << (30 - Step))) >> 31) & Step;
+    magnitude <<= shift;
+    if constexpr (Step == 1) {
+      return shift;
+    } else {
+      return shift + raise<Step / 2>(magnitude);
+    }
+  }
+
+  /// `Spare` is a power of two above the count of leading zeros that the magnitude may have beyond a normal one's.
+  /// It may also have one bit more.
+  template <int Spare = 32>
+  REQUANT_ALWAYS_INLINE lane_real normal() const noexcept {
+    std::int32_t magnitude = mantissa < 0 ? -mantissa : mantissa;
+    const std::int32_t raised = raise<Spare / 2>(magnitude);
+    const std::int32_t excess = magnitude >> 30;
+    magnitude >>= excess;
+    const std::int32_t sign = mantissa >> 31;
+    const std::int32_t is_nonzero = -magnitude >> 31;
+    return {(magnitude ^ sign) - sign, ((exponent - raised + excess - least_exponent) & is_nonzero) + least_exponent};
+  }
+
+  /// Of a normal number.
+  REQUANT_ALWAYS_INLINE void store(wide_real& target) const noexcept {
+    const auto sign = static_cast<std::uint32_t>(mantissa >> 31);
+    const auto field =
+        static_cast<std::uint32_t>(std::min(std::max<std::int32_t>(exponent - least_exponent, 0), greatest_field));
+    const std::uint32_t magnitude = (static_cast<std::uint32_t>(mantissa) ^ sign) - sign;
+    const std::uint32_t fraction = field - 1 < greatest_field - 1 ? magnitude << 3 >> 1 : 0;
+    const std::uint32_t size_low = field << 31 | fraction;
+    const std::uint32_t high = ((field >> 1) ^ sign) + (size_low == 0 ? sign >> 31 : 0);
+    const std::uint64_t code = std::uint64_t{high} << 32 | ((size_low ^ sign) - sign);
+    std::memcpy(static_cast<void*>(&target), &code, sizeof(code));
+  }
+
+  /// The nearest multiple of 2^unit, for a unit that is at least the exponent.
+  REQUANT_ALWAYS_INLINE std::int32_t in_units(std::int32_t unit) const noexcept {
+    return (((mantissa * 2) >> std::min<std::int32_t>(unit - exponent, 31)) + 1) >> 1;
+  }
+
+  /// Ties to even, or at least 2^26 of the right sign. The mantissa is that of a product.
+  REQUANT_ALWAYS_INLINE std::int32_t nearest_integer() const noexcept {
+    const std::int32_t shift = std::min<std::int32_t>(std::max<std::int32_t>(-exponent, 1), 31);
+    return (mantissa + ((1 << (shift - 1)) - 1) + ((mantissa >> shift) & 1)) >> shift;
+  }
+
+  REQUANT_ALWAYS_INLINE friend lane_real operator-(lane_real x) noexcept { return {-x.mantissa, x.exponent}; }
+
+  REQUANT_ALWAYS_INLINE friend lane_real operator+(lane_real a, lane_real b) noexcept {
+    const std::int32_t unit = std::max(a.exponent, b.exponent);
+    return {a.in_units(unit) + b.in_units(unit), unit};
+  }
+
+  /// Its magnitude is 0, or in [2^28, 2^30].
+  REQUANT_ALWAYS_INLINE friend lane_real operator*(lane_real a, lane_real b) noexcept {
+    const std::int64_t product = std::int64_t{a.mantissa * 2} * std::int64_t{b.mantissa * 2};
+    return {static_cast<std::int32_t>((product + (std::int64_t{1} << 31)) >> 32), a.exponent + b.exponent + 30};
+  }
+
+  static constexpr std::int32_t greatest_field = 2 * wide_real::greatest_exponent;
+  static constexpr std::int32_t least_exponent = 2 - wide_real::greatest_exponent;
+};
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/wide_numbers.hpp ----
+// Arithmetic on arrays of wide numbers.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
-#include <span>
-#include <type_traits>
 
-namespace requant {
-namespace detail::inline REQUANT_TARGET {
+namespace requant::detail::inline REQUANT_TARGET {
 
-/// The dot products of `Rows` patches, which follow one another, with one row of weights.
-template <std::size_t Rows, class Sum, class Arch, class Term, class Weight>
-REQUANT_ALWAYS_INLINE std::array<Sum, Rows> dot_patches(const Term* patches, const Weight* weights,
-                                                        std::size_t terms) noexcept {
-  std::array<Sum, Rows> sums{};
-  std::size_t done = 0;
-  if constexpr (vector_architecture<Arch> && sizeof(Sum) == 4) {
-    using words = batch<std::int16_t, Arch>;
-    std::array<int32_lanes<Arch>, Rows> partial;
-    partial.fill(int32_lanes<Arch>(0));
-    for (; done + words::size <= terms; done += words::size) {
-      const words widened = load_int16(weights + done, Arch{});
-      REQUANT_UNROLL(4)
-      for (std::size_t row = 0; row < Rows; ++row) {
-        add_in_place(partial[row], Arch::dot_pairs(words::load_unaligned(patches + row * terms + done), widened));
-      }
-    }
-    REQUANT_UNROLL(4)
-    for (std::size_t row = 0; row < Rows; ++row) {
-      sums[row] = sum_lanes(partial[row]);
-    }
-  }
-  for (; done < terms; ++done) {
-    REQUANT_UNROLL(4)
-    for (std::size_t row = 0; row < Rows; ++row) {
-      sums[row] += Sum{patches[row * terms + done]} * weights[done];
-    }
-  }
-  return sums;
-}
-
-}  // namespace detail::inline REQUANT_TARGET
-
-namespace kernels::inline REQUANT_TARGET {
-
-/// Gives the bits of `convolution`, more slowly, with nothing to pack and a few kilobytes of scratch. It
-/// keeps referring to the parameters' lists.
-///
-/// Sums have the width of `parameters::bias_type`. So with 8-bit operands |bias| + 2^16 * terms must be below 2^31.
-template <quantized_type In, quantized_type Weight, quantized_type Out, arithmetic_policy A = arithmetic::exact,
-          architecture Arch = best_arch>
-class unpacked_convolution {
+/// Numbers on their way through a formula. Each of its stages is a loop of its own: in one loop, every result would
+/// wait on a chain of a hundred instructions.
+class lane_block {
  public:
-  using parameters = convolution_parameters<In, Weight, Out>;
+  static constexpr std::size_t length = 256;
 
-  constexpr explicit unpacked_convolution(const parameters& given) noexcept : given_(given) {
-    REQUANT_ASSERT(given.is_consistent());
+  lane_real operator[](std::size_t i) const noexcept { return {mantissas_[i], exponents_[i]}; }
+
+  /// Number i becomes `formula(i)`.
+  template <class Formula>
+  REQUANT_ALWAYS_INLINE void assign(std::size_t count, const Formula& formula) noexcept {
+    for (std::size_t i = 0; i < count; ++i) {
+      const lane_real number = formula(i);
+      mantissas_[i] = number.mantissa;
+      exponents_[i] = number.exponent;
+    }
   }
 
-  static constexpr std::size_t scratch_bytes(const convolution_shape& shape) noexcept {
-    const std::size_t terms =
-        shape.is_depthwise() ? shape.weight_size() : std::min(block_pixels(shape), tile) * shape.terms();
-    return block_pixels(shape) * shape.output_channels * sizeof(sum) + terms * sizeof(term);
+  REQUANT_NOINLINE REQUANT_FLATTEN void load(const wide_real* __restrict x, std::size_t count) noexcept {
+    assign(count, [x](std::size_t i) { return lane_real::of(x[i]); });
   }
 
-  /// `scratch` is aligned to 8 bytes.
-  void operator()(std::span<const storage_t<In>> x, std::span<storage_t<Out>> y,
-                  std::span<std::byte> scratch) const noexcept {
-    const convolution_shape& shape = given_.shape;
-    REQUANT_ASSERT(x.size() == shape.input_size() && y.size() == shape.output_size());
-    REQUANT_ASSERT(scratch.size() >= scratch_bytes(shape));
-    const std::size_t pixels = shape.batch * shape.space.output_pixels();
-    const std::size_t block = block_pixels(shape);
-    auto* sums = reinterpret_cast<sum*>(scratch.data());
-    auto* terms = reinterpret_cast<term*>(sums + block * shape.output_channels);
-    if (shape.is_depthwise()) transpose_weights(terms);
-    for (std::size_t first = 0; first < pixels; first += block) {
-      const std::size_t end = std::min(first + block, pixels);
-      for (std::size_t pixel = first; pixel < end;) {
-        pixel += sum_some(x.data(), pixel, end - pixel, terms, sums + (pixel - first) * shape.output_channels);
-      }
-      detail::rescale_columns<A::rounds, Arch, sum>({sums, (end - first) * shape.output_channels}, given_.scales,
-                                                    {given_.output_zero, given_.output_codes},
-                                                    &y[first * shape.output_channels]);
+  template <int Spare = 32>
+  REQUANT_NOINLINE REQUANT_FLATTEN void normalise(std::size_t count) noexcept {
+    assign(count, [this](std::size_t i) { return (*this)[i].template normal<Spare>(); });
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN void multiply(const lane_block& __restrict other, std::size_t count) noexcept {
+    assign(count, [&](std::size_t i) { return (*this)[i] * other[i]; });
+  }
+
+  REQUANT_NOINLINE REQUANT_FLATTEN void multiply(lane_real factor, std::size_t count) noexcept {
+    assign(count, [=, this](std::size_t i) { return (*this)[i] * factor; });
+  }
+
+  template <bool Subtracts>
+  REQUANT_NOINLINE REQUANT_FLATTEN void add(const lane_block& __restrict other, std::size_t count) noexcept {
+    assign(count, [&](std::size_t i) { return (*this)[i] + (Subtracts ? -other[i] : other[i]); });
+  }
+
+  /// Of normal numbers.
+  REQUANT_NOINLINE REQUANT_FLATTEN void store(wide_real* __restrict y, std::size_t count) const noexcept {
+    for (std::size_t i = 0; i < count; ++i) {
+      (*this)[i].store(y[i]);
     }
   }
 
  private:
-  using sum = typename parameters::bias_type;
-  using term = std::conditional_t<sizeof(sum) == 4, std::int16_t, std::int32_t>;  // a code less its zero point
+  alignas(64) std::array<std::int32_t, length> mantissas_;
+  alignas(64) std::array<std::int32_t, length> exponents_;
+};
 
-  static constexpr std::size_t tile = 4;           // pixels that share each load of weights
-  static constexpr std::size_t block_sums = 1000;  // sums that share the setting up of their multipliers
-
-  static constexpr std::size_t block_pixels(const convolution_shape& shape) noexcept {
-    return std::min(shape.batch * shape.space.output_pixels(),
-                    detail::round_up(block_sums / shape.output_channels + 1, tile));
+/// Calls `action(block, first, count)` for each block of `length` numbers, with those of `x` in it.
+template <class Action>
+REQUANT_ALWAYS_INLINE void for_each_loaded(const wide_real* x, std::size_t length, const Action& action) noexcept {
+  lane_block block;
+  for (std::size_t first = 0; first < length; first += lane_block::length) {
+    const std::size_t count = std::min(lane_block::length, length - first);
+    block.load(x + first, count);
+    action(block, first, count);
   }
+}
 
-  sum bias_of(std::size_t channel) const noexcept { return given_.bias.empty() ? 0 : given_.bias[channel]; }
+template <bool Subtracts>
+void add_wide(const wide_real* a, const wide_real* b, wide_real* y, std::size_t length) noexcept {
+  lane_block terms;
+  for_each_loaded(a, length, [&](lane_block& block, std::size_t first, std::size_t count) {
+    terms.load(b + first, count);
+    block.add<Subtracts>(terms, count);
+    block.normalise(count);
+    block.store(y + first, count);
+  });
+}
 
-  std::int32_t weight_zero_of(std::size_t channel) const noexcept {
-    return given_.weight_zeros.empty() ? 0 : given_.weight_zeros[channel];
-  }
+inline void multiply_wide(const wide_real* a, const wide_real* b, wide_real* y, std::size_t length) noexcept {
+  lane_block factors;
+  for_each_loaded(a, length, [&](lane_block& block, std::size_t first, std::size_t count) {
+    factors.load(b + first, count);
+    block.multiply(factors, count);
+    block.normalise<2>(count);
+    block.store(y + first, count);
+  });
+}
 
-  /// Sums for up to `count` pixels from `pixel`. Returns how many it did.
-  std::size_t sum_some(const storage_t<In>* x, std::size_t pixel, std::size_t count, term* terms,
-                       sum* sums) const noexcept {
-    if (given_.shape.is_depthwise()) return sum_depthwise(x, pixel, terms, sums);
-    return count >= tile ? sum_patches<tile>(x, pixel, terms, sums) : sum_patches<1>(x, pixel, terms, sums);
-  }
+/// y = steps * scale, for steps of less than 2^31.
+inline void widen_steps(const std::int32_t* steps, wide_real scale, wide_real* y, std::size_t length) noexcept {
+  lane_block block;
+  const auto widen = [&](std::size_t first, std::size_t count) {
+    block.assign(count, [=](std::size_t i) { return lane_real{steps[first + i], 0}; });
+    block.normalise(count);
+    block.multiply(lane_real::of(scale), count);
+    block.normalise<2>(count);
+    block.store(y + first, count);
+  };
+  for_each_block(length, widen, lane_block::length);
+}
 
-  template <std::size_t Rows>
-  std::size_t sum_patches(const storage_t<In>* x, std::size_t pixel, term* patches, sum* sums) const noexcept {
-    const std::size_t terms = given_.shape.terms();
-    const std::size_t channels = given_.shape.output_channels;
-    const std::size_t group_outputs = given_.shape.group_outputs();
-    for (std::size_t group = 0; group < given_.shape.groups; ++group) {
-      std::array<sum, Rows> totals{};
-      for (std::size_t row = 0; row < Rows; ++row) {
-        totals[row] = gather(x, pixel + row, group, patches + row * terms);
+inline void count_steps(const wide_real* x, wide_real steps_in_one, std::int32_t* steps, std::size_t length) noexcept {
+  for_each_loaded(x, length, [=](lane_block& block, std::size_t first, std::size_t count) {
+    block.multiply(lane_real::of(steps_in_one), count);
+    for (std::size_t i = 0; i < count; ++i) {
+      steps[first + i] = block[i].nearest_integer();
+    }
+  });
+}
+
+/// The statistics of a row, which is taken in units of 2^-29 of its greatest number.
+struct wide_row {
+  std::int32_t unit = lane_real::least_exponent;
+  std::int32_t mean = 0;
+  wide_real squares{};  ///< the sum of those of the deviations
+
+  REQUANT_FLATTEN static wide_row of(const wide_real* x, std::size_t length, bool subtracts_mean) noexcept {
+    std::int32_t unit = lane_real::least_exponent;
+    for (std::size_t i = 0; i < length; ++i) {
+      unit = std::max(unit, lane_real::of(x[i]).exponent);
+    }
+    std::int64_t sum = 0;
+    for_each_loaded(x, subtracts_mean ? length : 0, [&](const lane_block& block, std::size_t, std::size_t count) {
+      for (std::size_t i = 0; i < count; ++i) {
+        sum += block[i].in_units(unit);
       }
-      for (std::size_t channel = group * group_outputs; channel < (group + 1) * group_outputs; ++channel) {
-        const auto dots = detail::dot_patches<Rows, sum, Arch>(patches, given_.weights.data() + channel * terms, terms);
-        const sum bias = bias_of(channel);
-        const sum weight_zero = weight_zero_of(channel);
-        REQUANT_UNROLL(4)
-        for (std::size_t row = 0; row < Rows; ++row) {
-          sums[row * channels + channel] = dots[row] - weight_zero * totals[row] + bias;
+    });
+    const auto mean = static_cast<std::int32_t>(divide_rounded(sum, static_cast<std::int64_t>(length)));
+    std::uint64_t high = 0;
+    std::uint64_t low = 0;
+    for_each_loaded(x, length, [&](const lane_block& block, std::size_t, std::size_t count) {
+      for (std::size_t i = 0; i < count; ++i) {
+        const std::int32_t deviation = block[i].in_units(unit) - mean;
+        const auto square = static_cast<std::uint64_t>(std::int64_t{deviation} * deviation);
+        high += square >> 32;
+        low += square & 0xFFFFFFFF;
+      }
+    });
+    return {unit, mean, wide_real::scaled(high, 2 * unit + 32) + wide_real::scaled(low, 2 * unit)};
+  }
+};
+
+/// One row of `geometry.channels`. `bias` may be null.
+inline void normalise_wide_row(const normalisation_shape& geometry, const wide_real* x, const wide_real* scale,
+                               const wide_real* bias, wide_real* y) noexcept {
+  const wide_row row = wide_row::of(x, geometry.channels, geometry.subtracts_mean);
+  const lane_real gain = lane_real::of(1 / math::sqrt(row.squares / geometry.channels + geometry.epsilon));
+  lane_block other;
+  for_each_loaded(x, geometry.channels, [&](lane_block& block, std::size_t first, std::size_t count) {
+    if (geometry.subtracts_mean) {
+      block.assign(
+          count, [&block, row](std::size_t i) { return lane_real{block[i].in_units(row.unit) - row.mean, row.unit}; });
+      block.normalise(count);
+    }
+    block.multiply(gain, count);
+    block.normalise<2>(count);
+    other.load(scale + first, count);
+    block.multiply(other, count);
+    block.normalise<2>(count);
+    if (bias != nullptr) {
+      other.load(bias + first, count);
+      block.add<false>(other, count);
+      block.normalise(count);
+    }
+    block.store(y + first, count);
+  });
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+// ---- requant/kernels/table/wide.ipp ----
+// Fills the section of wide.hpp.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::inline REQUANT_TARGET {
+
+template <class Arch>
+constexpr void fill_section(wide_kernels& section) noexcept {
+  section.add = add_wide<false>;
+  section.subtract = add_wide<true>;
+  section.multiply = multiply_wide;
+  section.quantize = [](const wide_real* x, wide_real steps_in_one, output_codes output, code_target y,
+                        std::size_t count) noexcept {
+    value_block block;
+    for_each_block(count, [&](std::size_t first, std::size_t length) {
+      count_steps(x + first, steps_in_one, block.data(), length);
+      encode_block<Arch>({block.data(), length}, output, y + first);
+    });
+  };
+  section.dequantize = [](code_source x, std::int32_t zero_point, wide_real scale, wide_real* y,
+                          std::size_t count) noexcept {
+    value_block block;
+    for_each_block(count, [&](std::size_t first, std::size_t length) {
+      widen_block<Arch>(x + first, zero_point, {block.data(), length});
+      widen_steps(block.data(), scale, y + first, length);
+    });
+  };
+  section.normalise_row = normalise_wide_row;
+}
+
+}  // namespace requant::detail::inline REQUANT_TARGET
+
+REQUANT_EXPORT_SECTION(wide_kernels)
+
+// ---- requant/kernels/wide_rows.hpp ----
+// Softmax and normalisation of wide numbers.
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+
+namespace requant {
+namespace detail {
+
+/// One item. `bias` may be empty.
+REQUANT_LAZY void normalise_wide_groups(const normalisation_shape& geometry, const wide_real* x,
+                                        std::span<const wide_real> scale, std::span<const wide_real> bias,
+                                        wide_real* y) noexcept {
+  for (std::size_t first = 0; first < geometry.channels; first += geometry.group_width()) {
+    const auto for_each_member = [&](const auto& action) {
+      for (std::size_t position = 0; position < geometry.positions; ++position) {
+        for (std::size_t channel = first; channel < first + geometry.group_width(); ++channel) {
+          action(position * geometry.channels + channel, channel);
         }
       }
-    }
-    return Rows;
-  }
-
-  /// Fills the patch of one pixel and group. Returns the sum of its terms, if weights have zero points.
-  sum gather(const storage_t<In>* x, std::size_t pixel, std::size_t group, term* patch) const noexcept {
-    const convolution_shape& shape = given_.shape;
-    const std::size_t width = shape.group_inputs();
-    const std::size_t terms = shape.space.taps() * width;
-    std::fill_n(patch, terms, term{0});
-    detail::for_each_tap(shape.space, pixel, [&](std::size_t tap, std::size_t source) {
-      centre(x + source * shape.input_channels + group * width, given_.input_zero, width, patch + tap * width);
+    };
+    wide_real sum = 0;
+    if (geometry.subtracts_mean) for_each_member([&](std::size_t i, std::size_t) { sum = sum + x[i]; });
+    const wide_real mean = sum / geometry.group_size();
+    wide_real squares = 0;
+    for_each_member([&](std::size_t i, std::size_t) { squares = squares + (x[i] - mean) * (x[i] - mean); });
+    const wide_real gain = 1 / math::sqrt(squares / geometry.group_size() + geometry.epsilon);
+    for_each_member([&](std::size_t i, std::size_t channel) {
+      y[i] = (x[i] - mean) * gain * scale[channel] + (bias.empty() ? 0 : bias[channel]);
     });
-    return given_.weight_zeros.empty() ? 0 : std::accumulate(patch, patch + terms, sum{0});
   }
+}
 
-  static void centre(const storage_t<In>* codes, std::int32_t zero_point, std::size_t count, term* terms) noexcept {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
-      using words = detail::batch<std::int16_t, Arch>;
-      for (; i + words::size <= count; i += words::size) {
-        (detail::load_int16(codes + i, Arch{}) - words(static_cast<term>(zero_point))).store_unaligned(terms + i);
-      }
-    }
-    for (; i < count; ++i) {
-      terms[i] = static_cast<term>(codes[i] - zero_point);
-    }
-  }
-
-  /// To [taps, channels], so that vectors can run over the channels.
-  void transpose_weights(term* weights) const noexcept {
-    const std::size_t channels = given_.shape.output_channels;
-    const std::size_t taps = given_.shape.space.taps();
-    for (std::size_t channel = 0; channel < channels; ++channel) {
-      for (std::size_t tap = 0; tap < taps; ++tap) {
-        weights[tap * channels + channel] =
-            static_cast<term>(given_.weights[channel * taps + tap] - weight_zero_of(channel));
-      }
+/// Any number of items. `normalise_row` serves for those that are one row.
+REQUANT_LAZY void normalise_wide_items(decltype(wide_kernels::normalise_row) normalise_row,
+                                       const normalisation_shape& geometry, std::span<const wide_real> x,
+                                       std::span<const wide_real> scale, std::span<const wide_real> bias,
+                                       wide_real* y) noexcept {
+  for (std::size_t first = 0; first < x.size(); first += geometry.item_size()) {
+    if (geometry.is_one_row()) {
+      normalise_row(geometry, &x[first], scale.data(), bias.empty() ? nullptr : bias.data(), y + first);
+    } else {
+      normalise_wide_groups(geometry, &x[first], scale, bias, y + first);
     }
   }
+}
 
-  std::size_t sum_depthwise(const storage_t<In>* x, std::size_t pixel, const term* weights, sum* sums) const noexcept {
-    const std::size_t channels = given_.shape.output_channels;
-    std::fill(std::ranges::copy(given_.bias, sums).out, sums + channels, sum{0});
-    detail::for_each_tap(given_.shape.space, pixel, [&](std::size_t tap, std::size_t source) {
-      add_products(x + source * channels, given_.input_zero, weights + tap * channels, channels, sums);
-    });
-    return 1;
+}  // namespace detail
+
+namespace kernels::inline REQUANT_TARGET {
+
+/// One row. `kept` is null, or has a boolean for each score. A row that keeps nothing is uniform.
+REQUANT_LAZY void wide_softmax(std::span<const wide_real> x, const bool* kept, bool gives_logarithm,
+                               std::span<wide_real> y) noexcept {
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    y[i] = kept == nullptr || kept[i] ? x[i] : -wide_real::greatest();
   }
-
-  static void add_products(const storage_t<In>* codes, std::int32_t zero_point, const term* weights, std::size_t count,
-                           sum* sums) noexcept {
-    std::size_t i = 0;
-    if constexpr (vector_architecture<Arch> && sizeof(sum) == 4) {
-      const auto load = [](const auto* numbers) { return detail::load_int32(numbers, Arch{}); };
-      for (constexpr std::size_t step = detail::int32_lanes<Arch>::size; i + step <= count; i += step) {
-        (load(sums + i) + (load(codes + i) - zero_point) * load(weights + i)).store_unaligned(sums + i);
-      }
-    }
-    for (; i < count; ++i) {
-      sums[i] += sum{codes[i] - zero_point} * weights[i];
-    }
+  const wide_real peak = std::ranges::max(y);
+  wide_real sum = 0;
+  for (wide_real& score : y) {
+    const wide_real term = detail::math::exp(score - peak);
+    sum = sum + term;
+    score = gives_logarithm ? score - peak : term;
   }
-
-  parameters given_;
-};
+  const wide_real shared = gives_logarithm ? detail::math::log(sum) : 1 / sum;
+  for (wide_real& score : y) {
+    score = gives_logarithm ? score - shared : score * shared;
+  }
+}
 
 }  // namespace kernels::inline REQUANT_TARGET
 }  // namespace requant
+
+// ---- requant/kernels/wide_arrays.hpp ----
+// Sums, products, conversions and normalisations of arrays of wide numbers. They keep 28 bits.
+
+#include <cstddef>
+#include <span>
+
+namespace requant::kernels::inline REQUANT_TARGET {
+
+/// y[i] = a[i] + b[i], and likewise the next two. y may be an input.
+template <architecture Arch = best_arch>
+void wide_add(std::span<const wide_real> a, std::span<const wide_real> b, std::span<wide_real> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  constexpr auto loop = detail::filled_section<detail::wide_kernels, Arch>().add;
+  loop(a.data(), b.data(), y.data(), y.size());
+}
+
+template <architecture Arch = best_arch>
+void wide_subtract(std::span<const wide_real> a, std::span<const wide_real> b, std::span<wide_real> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  constexpr auto loop = detail::filled_section<detail::wide_kernels, Arch>().subtract;
+  loop(a.data(), b.data(), y.data(), y.size());
+}
+
+template <architecture Arch = best_arch>
+void wide_multiply(std::span<const wide_real> a, std::span<const wide_real> b, std::span<wide_real> y) noexcept {
+  REQUANT_ASSERT(a.size() == y.size() && b.size() == y.size());
+  constexpr auto loop = detail::filled_section<detail::wide_kernels, Arch>().multiply;
+  loop(a.data(), b.data(), y.data(), y.size());
+}
+
+/// y[i] = clamp(round(x[i] / scale) + zero_point), ties to even.
+template <quantized_type Out, architecture Arch = best_arch>
+void wide_quantize(std::span<const wide_real> x, affine map, std::span<storage_t<Out>> y,
+                   code_range codes = Out::codes) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  constexpr auto loop = detail::filled_section<detail::wide_kernels, Arch>().quantize;
+  loop(x.data(), 1 / wide_real(map.scale), {map.zero_point, codes}, detail::target_of(y), y.size());
+}
+
+/// y[i] = (x[i] - zero_point) * scale
+template <quantized_type In, architecture Arch = best_arch>
+void wide_dequantize(std::span<const storage_t<In>> x, affine map, std::span<wide_real> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size());
+  constexpr auto loop = detail::filled_section<detail::wide_kernels, Arch>().dequantize;
+  loop(detail::source_of(x), map.zero_point, map.scale, y.data(), y.size());
+}
+
+/// Softmax, or its logarithm, of rows of `length`.
+struct wide_softmax_rows {
+  std::size_t length = 1;
+  bool gives_logarithm = false;
+
+  /// `keep` is empty, or as long as x. Where it is false a score is ignored.
+  void operator()(std::span<const wide_real> x, std::span<wide_real> y,
+                  std::span<const bool> keep = {}) const noexcept {
+    for (std::size_t first = 0; first < x.size(); first += length) {
+      wide_softmax(x.subspan(first, length), keep.empty() ? nullptr : &keep[first], gives_logarithm,
+                   y.subspan(first, length));
+    }
+  }
+};
+
+/// x has any number of items. `scale` has a number for each channel, and so has `bias` unless it is empty.
+template <architecture Arch = best_arch>
+void wide_normalise(const normalisation_shape& geometry, std::span<const wide_real> x, std::span<const wide_real> scale,
+                    std::span<const wide_real> bias, std::span<wide_real> y) noexcept {
+  REQUANT_ASSERT(x.size() == y.size() && x.size() % geometry.item_size() == 0 && scale.size() == geometry.channels);
+  constexpr auto normalise_row = detail::filled_section<detail::wide_kernels, Arch>().normalise_row;
+  detail::normalise_wide_items(normalise_row, geometry, x, scale, bias, y.data());
+}
+
+}  // namespace requant::kernels::inline REQUANT_TARGET
 
 // ---- requant/quant/math.hpp ----
 // Activation functions that are constant expressions, so that their tables can be compile-time constants.
@@ -11868,5 +19214,66 @@ class lookup_table {
 // ---- requant/requant_kernels.hpp ----
 // Kernels, schemes and tables: no graph, no heap and no exception. Needs xsimd.
 
+
+#ifdef REQUANT_WITH_DEFINITIONS
+
+// ---- requant/core/convert.ipp ----
+// The loops that convert elements.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace requant::detail {
+
+/// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
+template <class Wide>
+void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
+  std::array<Wide, 256> block;
+  for (std::size_t first = 0; first < count; first += block.size()) {
+    const std::size_t length = std::min(block.size(), count - first);
+    visit_dtype(from, [&]<class From>(std::type_identity<From>) {
+      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
+                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
+                             [](From value) { return convert_element<Wide>(value); });
+    });
+    visit_dtype(to, [&]<class To>(std::type_identity<To>) {
+      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
+                             [](Wide value) { return convert_element<To>(value); });
+    });
+  }
+}
+
+REQUANT_API void convert_elements(dtype from, const std::byte* source, dtype to, std::byte* target,
+                                  std::size_t count) noexcept {
+  if (count == 0) return;
+  if (from == to) {
+    std::memcpy(target, source, count * size_of(to));
+  } else if (from == dtype::wide || to == dtype::wide) {
+    convert_through<wide_real>(from, source, to, target, count);
+  } else if (is_floating(from) || is_floating(to)) {
+    convert_through<double>(from, source, to, target, count);
+  } else {
+    convert_through<std::int64_t>(from, source, to, target, count);
+  }
+}
+
+}  // namespace requant::detail
+
+// ---- requant/kernels/table/section.ipp ----
+// The tables of the compiler's flags: the best set, and `scalar`. The compiled library has its own definition.
+
+namespace requant::detail {
+
+template <class Section>
+const Section& kernels_for(isa set) noexcept {
+  static constexpr auto best = filled_section<Section, best_arch>();
+  static constexpr auto plain = filled_section<Section, scalar>();
+  return set == isa::scalar ? plain : best;
+}
+
+}  // namespace requant::detail
+
+#endif  // REQUANT_WITH_DEFINITIONS
 
 #endif  // REQUANT_KERNELS_HPP
