@@ -191,7 +191,7 @@ TEST_CASE("litert: an operator that may work in place gets a copy of a view whos
     const value_id shares = net.add("Reshape", {net.add("Softmax", {view}), net.integers({2, 8})});
     const graph model = net.ending_in({net.add("Mul", {shares, reads_again ? shared : shares})});
     const std::vector<std::byte> bytes = to_tflite(model);
-    const detail::tflite::reading::model_file file(bytes);
+    const detail::tflite::reading::model_file file(bytes, detail::tflite::tflite_format);
     return std::ranges::count(file.subgraph(0)[detail::tflite::subgraph_fields::operators], std::string("SLICE"),
                               [&](const auto& step) { return file.kind_of(step); });
   };
