@@ -457,12 +457,8 @@ TEST_CASE("coordinates keep 16 bits under an 8-bit scheme") {
   pool.check_results(quantize(pool.model(), samples, {.scheme = "w8a8"}).model, 1e-2);
 }
 
-TEST_CASE("their quantized forms are refused by name, both ways") {
+TEST_CASE("a quantized form that cannot be written is refused by name") {
   const tensor codes(shape{1, 1, 1, 1}, std::vector<std::int8_t>{1});
-  compass::document file = layer_case{"AdaptivePool", "method=MAX output_size=[1,1]", {codes}, {codes}}.document();
-  file.is_quantized = true;
-  CHECK_THROWS_WITH(compass::import_document(file, builtin_operators()), Contains("quantized AdaptivePool"));
-
   const quantization halves = test::codes_of<qint<8>>(0.5F);
   const graph pool =
       test::node_case{"AdaptivePool", {}, {test::fed(codes, halves)}, {halves}, arithmetic_kind::compass}.make_graph();

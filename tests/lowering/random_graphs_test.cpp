@@ -187,8 +187,9 @@ TEST_CASE("what each target makes of random graphs can be written as ONNX") {
         return pooled_db(other, written, samples, written.outputs.size() - 1);
       };
       // Half the means of two codes are ties. The file rounds them as the target does only where it spells that out.
-      model.arithmetic = arithmetic_kind::onnx;
-      CHECK(std::max(db_against(lowered), db_against(model)) > (holds_codes ? 20 : 100));
+      graph with_other_ties = target.name == "akida" ? lowered : model;  // Akida's passes give values new scales
+      with_other_ties.arithmetic = arithmetic_kind::onnx;
+      CHECK(std::max(db_against(lowered), db_against(with_other_ties)) > (holds_codes ? 20 : 100));
     }
   }
 }

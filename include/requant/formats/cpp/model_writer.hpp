@@ -144,7 +144,8 @@ inline void reset(arena& memory = static_arena) noexcept { memory.has_history = 
     layer_writer writer(*model_, subject, context, *settings_.operators, cpu_);
     rule_for(subject, *settings_.operators)(writer);
     const std::string name = text("layer_", layers_.size());
-    layers_.push_back({name, writer.in_namespace(name), writer.spans(), writer.has_scratch(), writer.may_fail(), writer.freedom});
+    layers_.push_back(
+        {name, writer.in_namespace(name), writer.spans(), writer.has_scratch(), writer.may_fail(), writer.freedom});
   }
 
   /// Inputs are read, and outputs computed, in the caller's spans. An output that lies elsewhere is copied at the end.

@@ -27,7 +27,8 @@ struct patch_product {
 
   /// sums[pixel][channel], with room for `channels_at_once` in a row.
   template <class Weight, class Sum>
-  static void run(const term* patches, std::size_t pixels, const Weight* weights, std::size_t channels, Sum* sums) noexcept {
+  static void run(const term* patches, std::size_t pixels, const Weight* weights, std::size_t channels,
+                  Sum* sums) noexcept {
     for (; pixels >= Together; pixels -= Together, patches += Together * Depth, sums += Together * channels_at_once) {
       strip<Together>(patches, weights, channels, sums);
     }
@@ -37,14 +38,16 @@ struct patch_product {
  private:
   /// An odd count of channels is rounded up.
   template <std::size_t Rows, class Weight, class Sum>
-  REQUANT_NOINLINE static void strip(const term* patches, const Weight* weights, std::size_t channels, Sum* sums) noexcept {
+  REQUANT_NOINLINE static void strip(const term* patches, const Weight* weights, std::size_t channels,
+                                     Sum* sums) noexcept {
     for (const Sum* const end = sums + channels; sums < end; sums += 2, weights += 2 * RowLength) {
       tile<Rows>(patches, weights, weights + RowLength, sums);
     }
   }
 
   template <std::size_t Rows, class Weight, class Sum>
-  REQUANT_ALWAYS_INLINE static void tile(const term* patches, const Weight* first_row, const Weight* second_row, Sum* sums) noexcept {
+  REQUANT_ALWAYS_INLINE static void tile(const term* patches, const Weight* first_row, const Weight* second_row,
+                                         Sum* sums) noexcept {
     using partial_sum = typename Products::partial_sum;
     struct row_sums {
       partial_sum first = partial_sum(0);
@@ -115,7 +118,8 @@ class patch_sums {
         const std::size_t count = std::min(block, pixels - first);
         for (std::size_t pixel = 0; pixel < count; ++pixel) {
           const std::size_t place = pixel % together;
-          stage(taps, group * shape.group_inputs(), held.gathered.data(), &held.patches[(pixel - place) * depth + place * products::step]);
+          stage(taps, group * shape.group_inputs(), held.gathered.data(),
+                &held.patches[(pixel - place) * depth + place * products::step]);
         }
         for (std::size_t done = 0; done < shape.group_outputs(); done += channels_at_once) {
           const std::size_t channel = group * shape.group_outputs() + done;

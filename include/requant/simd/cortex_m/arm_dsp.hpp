@@ -79,7 +79,7 @@ struct dsp_products {
     constexpr std::uint32_t top_bits = middle_code<Code> * (sizeof(Code) == 1 ? 0x0101'0101U : 0x0001'0001U);
     const std::uint32_t first = load_word(codes) ^ top_bits;
     auto pairs = sizeof(Code) == 1 ? halfword_pairs::of_bytes<std::int8_t>(first)
-                                                   : halfword_pairs::of_halfwords(first, load_word(codes + 2) ^ top_bits);
+                                   : halfword_pairs::of_halfwords(first, load_word(codes + 2) ^ top_bits);
     auto* aligned = static_cast<term*>(__builtin_assume_aligned(terms, 4));
     store_word(aligned, pairs.even);
     store_word(aligned + 2, pairs.odd);

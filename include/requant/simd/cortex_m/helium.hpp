@@ -81,9 +81,13 @@ struct helium_byte_products {
 };
 
 inline int16x8_t load_halfwords(const std::int8_t* numbers) noexcept { return vldrbq_s16(numbers); }
-inline int16x8_t load_halfwords(const std::uint8_t* numbers) noexcept { return vreinterpretq_s16_u16(vldrbq_u16(numbers)); }
+inline int16x8_t load_halfwords(const std::uint8_t* numbers) noexcept {
+  return vreinterpretq_s16_u16(vldrbq_u16(numbers));
+}
 inline int16x8_t load_halfwords(const std::int16_t* numbers) noexcept { return vldrhq_s16(numbers); }
-inline int16x8_t load_halfwords(const std::uint16_t* numbers) noexcept { return vreinterpretq_s16_u16(vldrhq_u16(numbers)); }
+inline int16x8_t load_halfwords(const std::uint16_t* numbers) noexcept {
+  return vreinterpretq_s16_u16(vldrhq_u16(numbers));
+}
 
 template <class Code, class Weight, class Sum>
 struct helium_halfword_products {
@@ -200,8 +204,10 @@ struct helium {
                          detail::helium_byte_products<Code>, detail::helium_halfword_products<Code, Weight, Sum>>;
 
   template <class Code, class Weight, class Sum>
-  using channel_sums = std::conditional_t<sizeof(Sum) == 8, detail::plain_channel_sums<Code, Weight, Sum>,
-      std::conditional_t<std::is_same_v<Code, std::uint16_t>, detail::channel_sums_in<words>, detail::helium_channel_sums>>;
+  using channel_sums =
+      std::conditional_t<sizeof(Sum) == 8, detail::plain_channel_sums<Code, Weight, Sum>,
+                         std::conditional_t<std::is_same_v<Code, std::uint16_t>, detail::channel_sums_in<words>,
+                                            detail::helium_channel_sums>>;
 
   static std::size_t unpack_nibbles(const std::int8_t* packed, std::int8_t* weights, std::size_t count) noexcept {
     std::size_t done = 0;

@@ -69,7 +69,7 @@ REQUANT_LAZY std::vector<pass> passes_after(const lowering_target& litert) {
   const auto place_of = [&](std::string_view name) { return std::ranges::find(passes, name, &pass::name); };
   *place_of("match-widths") = recoding_pass("match-widths", kernel_codes<>);
   *place_of("state-roundings") = inexact(pattern_pass("state-roundings", 0, state_roundings<>));
-  passes.erase(place_of("fix-batch"));
+  std::erase_if(passes, [](const pass& listed) { return listed.name == "fix-batch"; });
   passes.insert(std::next(place_of("optimize")),
                 {output_narrowing_pass(), float_fallback_pass(litert.float_operators),
                  pattern_pass("clamp-to-relu6", 0, clamp_to_relu6<>), pattern_pass("split-addmm", 0, split_addmm<>),
