@@ -2501,7 +2501,7 @@ struct dsp_products {
     constexpr std::uint32_t top_bits = middle_code<Code> * (sizeof(Code) == 1 ? 0x0101'0101U : 0x0001'0001U);
     const std::uint32_t first = load_word(codes) ^ top_bits;
     auto pairs = sizeof(Code) == 1 ? halfword_pairs::of_bytes<std::int8_t>(first)
-                                                   : halfword_pairs::of_halfwords(first, load_word(codes + 2) ^ top_bits);
+                                   : halfword_pairs::of_halfwords(first, load_word(codes + 2) ^ top_bits);
     auto* aligned = static_cast<term*>(__builtin_assume_aligned(terms, 4));
     store_word(aligned, pairs.even);
     store_word(aligned + 2, pairs.odd);
@@ -2703,9 +2703,13 @@ struct helium_byte_products {
 };
 
 inline int16x8_t load_halfwords(const std::int8_t* numbers) noexcept { return vldrbq_s16(numbers); }
-inline int16x8_t load_halfwords(const std::uint8_t* numbers) noexcept { return vreinterpretq_s16_u16(vldrbq_u16(numbers)); }
+inline int16x8_t load_halfwords(const std::uint8_t* numbers) noexcept {
+  return vreinterpretq_s16_u16(vldrbq_u16(numbers));
+}
 inline int16x8_t load_halfwords(const std::int16_t* numbers) noexcept { return vldrhq_s16(numbers); }
-inline int16x8_t load_halfwords(const std::uint16_t* numbers) noexcept { return vreinterpretq_s16_u16(vldrhq_u16(numbers)); }
+inline int16x8_t load_halfwords(const std::uint16_t* numbers) noexcept {
+  return vreinterpretq_s16_u16(vldrhq_u16(numbers));
+}
 
 template <class Code, class Weight, class Sum>
 struct helium_halfword_products {
@@ -2822,8 +2826,10 @@ struct helium {
                          detail::helium_byte_products<Code>, detail::helium_halfword_products<Code, Weight, Sum>>;
 
   template <class Code, class Weight, class Sum>
-  using channel_sums = std::conditional_t<sizeof(Sum) == 8, detail::plain_channel_sums<Code, Weight, Sum>,
-      std::conditional_t<std::is_same_v<Code, std::uint16_t>, detail::channel_sums_in<words>, detail::helium_channel_sums>>;
+  using channel_sums =
+      std::conditional_t<sizeof(Sum) == 8, detail::plain_channel_sums<Code, Weight, Sum>,
+                         std::conditional_t<std::is_same_v<Code, std::uint16_t>, detail::channel_sums_in<words>,
+                                            detail::helium_channel_sums>>;
 
   static std::size_t unpack_nibbles(const std::int8_t* packed, std::int8_t* weights, std::size_t count) noexcept {
     std::size_t done = 0;
@@ -17808,7 +17814,8 @@ struct patch_product {
 
   /// sums[pixel][channel], with room for `channels_at_once` in a row.
   template <class Weight, class Sum>
-  static void run(const term* patches, std::size_t pixels, const Weight* weights, std::size_t channels, Sum* sums) noexcept {
+  static void run(const term* patches, std::size_t pixels, const Weight* weights, std::size_t channels,
+                  Sum* sums) noexcept {
     for (; pixels >= Together; pixels -= Together, patches += Together * Depth, sums += Together * channels_at_once) {
       strip<Together>(patches, weights, channels, sums);
     }
@@ -17818,14 +17825,16 @@ struct patch_product {
  private:
   /// An odd count of channels is rounded up.
   template <std::size_t Rows, class Weight, class Sum>
-  REQUANT_NOINLINE static void strip(const term* patches, const Weight* weights, std::size_t channels, Sum* sums) noexcept {
+  REQUANT_NOINLINE static void strip(const term* patches, const Weight* weights, std::size_t channels,
+                                     Sum* sums) noexcept {
     for (const Sum* const end = sums + channels; sums < end; sums += 2, weights += 2 * RowLength) {
       tile<Rows>(patches, weights, weights + RowLength, sums);
     }
   }
 
   template <std::size_t Rows, class Weight, class Sum>
-  REQUANT_ALWAYS_INLINE static void tile(const term* patches, const Weight* first_row, const Weight* second_row, Sum* sums) noexcept {
+  REQUANT_ALWAYS_INLINE static void tile(const term* patches, const Weight* first_row, const Weight* second_row,
+                                         Sum* sums) noexcept {
     using partial_sum = typename Products::partial_sum;
     struct row_sums {
       partial_sum first = partial_sum(0);
@@ -17880,7 +17889,8 @@ class patch_sums {
     alignas(4) std::array<term, round_up(block, together) * depth> patches;
     alignas(4) std::array<Code, stages_taps ? 0 : depth> gathered;
     alignas(4) std::array<Code, walk::padding_size> padding;
-    alignas(4) std::array<weight, unpacks ? channels_at_once * row_length + Layer.spare_weights : 0> weights;
+    alignas(4)
+        std::array<weight, unpacks ? channels_at_once * row_length + kernels::static_layer::spare_weights : 0> weights;
   };
 
   /// Calls `finish(sums, stride, first pixel, pixels, first channel, channels)` for each block.
@@ -17896,7 +17906,8 @@ class patch_sums {
         const std::size_t count = std::min(block, pixels - first);
         for (std::size_t pixel = 0; pixel < count; ++pixel) {
           const std::size_t place = pixel % together;
-          stage(taps, group * shape.group_inputs(), held.gathered.data(), &held.patches[(pixel - place) * depth + place * products::step]);
+          stage(taps, group * shape.group_inputs(), held.gathered.data(),
+                &held.patches[(pixel - place) * depth + place * products::step]);
         }
         for (std::size_t done = 0; done < shape.group_outputs(); done += channels_at_once) {
           const std::size_t channel = group * shape.group_outputs() + done;

@@ -102,7 +102,8 @@ class patch_sums {
     alignas(4) std::array<term, round_up(block, together) * depth> patches;
     alignas(4) std::array<Code, stages_taps ? 0 : depth> gathered;
     alignas(4) std::array<Code, walk::padding_size> padding;
-    alignas(4) std::array<weight, unpacks ? channels_at_once * row_length + Layer.spare_weights : 0> weights;
+    alignas(4)
+        std::array<weight, unpacks ? channels_at_once * row_length + kernels::static_layer::spare_weights : 0> weights;
   };
 
   /// Calls `finish(sums, stride, first pixel, pixels, first channel, channels)` for each block.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include <requant/core/config.hpp>
 #include <requant/kernels/window.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
