@@ -72,7 +72,8 @@ TEST_CASE("circle: the limits are those of the file, whose batch is 1") {
   const value_id x = net.codes({-1, 6, 6, 2});
   CHECK(refusals(circle_target(), net.giving(net.keep("MaxPool", {x}, window))) == "");
   CHECK(refusals(circle_target(), net.giving(net.function("Sin", x))) == "");
-  CHECK(refusals(circle_target(), net.giving(net.keep("AveragePool", {x}, window))) == "");
+  CHECK(refusals(circle_target(), net.giving(net.keep("AveragePool", {x}, window))) ==
+        "AveragePool: its padding is neither SAME nor VALID, and does not count");
   CHECK(refusals(circle_target(), net.giving(net.add("Relu", {net.input({1, -1})}))) ==
         "Relu: the shape of 'x1' is not fixed");
 }
