@@ -22,9 +22,10 @@ struct short_table {
   double error = 0;
 
   template <real_function Function>
-  short_table(const Function& function, const encoding& in, const encoding& out)
-      : error(worst_error(fill_interpolated_table(function, in, out, entries.values<std::int16_t>()), function, in,
-                          out)) {}
+  short_table(const Function& function, const encoding& in, const encoding& out) {
+    const auto filled = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
+    error = worst_error(filled, function, in, out);
+  }
 
   REQUANT_LAZY attribute_map attributes() const {
     return {{"entries", share(entries)}, {"form", static_cast<std::int64_t>(table_form::centred)}};
