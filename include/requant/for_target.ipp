@@ -101,6 +101,7 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
           "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
+  options.target.float_rewrites = target.float_rewrites;
   options.target.has_16x8 = target.price_of_16x8.has_value();
   options.target.price_of_width = target.price_of_16x8.value_or(1);
   if (options.scheme.empty() && target.activation_bits <= 8 && !target.searches_bytes) options.scheme = "w8a8";

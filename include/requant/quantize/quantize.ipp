@@ -179,6 +179,7 @@ REQUANT_LAZY void judge_result(precision_search& search, calibration& calibrated
 /// `data` is null where only statistics are at hand.
 REQUANT_LAZY quantize_result in_integers(calibration& calibrated, data_source* data, const model_scheme& named) {
   quantize_result result;
+  result.notes = calibrated.notes();
   recipe start = first_recipe(calibrated, named, result.notes);
   precision_search search(calibrated,
                           refined(calibrated, data, std::move(start), refinement_stage::rewrites_model, result.notes));

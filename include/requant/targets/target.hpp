@@ -63,6 +63,9 @@ struct lowering_target {
 
   /// If set, the default scheme may give activations 16 bits. This is what they cost there, against their cost here.
   std::optional<double> price_of_16x8{};
+
+  /// For `target_rules::float_rewrites`.
+  std::vector<std::function<std::optional<std::string>(graph& model)>> float_rewrites{};
 };
 
 namespace detail {

@@ -9,6 +9,7 @@
 
 #include <requant/compass/ir/exporter.hpp>
 #include <requant/compass/ir/preparation.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/compass/ir/writers.hpp>
 #include <requant/files/file_pair.hpp>
 #include <requant/ops/builtin.hpp>
@@ -42,7 +43,7 @@ REQUANT_API std::optional<std::string> refusal_of(const graph& model, const node
   network_writer writer(model, setting);
   node_export out(writer, subject, [](const graph&, const auto&) { return "body"; });
   try {
-    write(out);
+    write_with(write, out);
   } catch (const error& cause) {
     return cause.what();
   }
@@ -96,7 +97,7 @@ REQUANT_LAZY class exporter {
     node_export out(writer, current,
                     [this](const graph& body, const auto& inputs) { return write_body(body, inputs); });
     if (current.is<ops::compass_layer>()) return write_enclosed(out, writer);
-    writer_for(current)(out);
+    write_with(writer_for(current), out);
     require(out.keeps_bits(), "Compass would round it differently");
   }
 

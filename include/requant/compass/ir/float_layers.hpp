@@ -1,4 +1,4 @@
-// For the layers that are read and written only in floating point.
+// For the layers that have lists as attributes, or their operands in another order than the operator.
 #pragma once
 
 #include <cstddef>
@@ -33,17 +33,6 @@ REQUANT_LAZY void set_tops(layer_import& in, const std::vector<value_id>& output
 /// Makes a top all zeros, if the layer has it.
 REQUANT_LAZY void set_zero_top(layer_import& in, std::size_t index) {
   if (index < in.layer.tops.size()) in.set_top(index, in.constant(tensor(dtype::float32, in.layer.top(index).extents)));
-}
-
-REQUANT_LAZY void require_float_layer(const node_export& out, std::string_view type) {
-  require(!out.is_exact(), "a quantized ", type, " is not supported");
-}
-
-/// Adds a layer whose integers in Compass are not known here, so that a quantized node is refused.
-REQUANT_LAZY layer& add_float_layer(const node_export& out, std::string type, std::vector<port> bottoms,
-                                    std::vector<port> tops) {
-  require_float_layer(out, type);
-  return out.add(std::move(type), std::move(bottoms), std::move(tops));
 }
 
 REQUANT_LAZY std::vector<port> bottoms_at(const node_export& out, const std::vector<std::size_t>& indices) {

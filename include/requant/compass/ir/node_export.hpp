@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,13 +30,31 @@ class node_export : public export_context {
       return id != no_value && is_floating(model.values[id].type) && !model.values[id].constant;
     };
     return writer_.setting.file.is_quantized && std::ranges::none_of(source.inputs, is_float) &&
-           std::ranges::none_of(source.outputs, is_float);
+           std::ranges::none_of(source.outputs, is_float) && !is_in_floats_;
   }
 
   // Tensors.
 
-  REQUANT_LAZY port bottom(std::size_t index) const { return writer_.port_for(input_id(index)); }
-  REQUANT_LAZY port top(std::size_t index = 0) const { return writer_.port_for(output_id(index)); }
+  REQUANT_LAZY port bottom(std::size_t index) const {
+    return own_bottoms_.contains(index) ? own_bottoms_.at(index) : writer_.port_for(input_id(index));
+  }
+
+  REQUANT_LAZY port top(std::size_t index = 0) const {
+    return own_tops_.contains(index) ? own_tops_.at(index) : final_top(index);
+  }
+
+  // A layer may need its operands in other codes than the node has them. recoding.hpp adds the conversions.
+
+  REQUANT_LAZY void substitute_bottom(std::size_t index, port own) {
+    is_in_floats_ |= own.is_float();
+    own_bottoms_[index] = std::move(own);
+  }
+
+  REQUANT_LAZY void substitute_top(std::size_t index, port own) { own_tops_[index] = std::move(own); }
+  const std::map<std::size_t, port>& substituted_tops() const noexcept { return own_tops_; }
+
+  /// The tensor from which other nodes read an output.
+  REQUANT_LAZY port final_top(std::size_t index) const { return writer_.port_for(output_id(index)); }
 
   /// A new tensor of the same kind as `like`, for one of this node's layers to write.
   REQUANT_LAZY port temporary(port like) const {
@@ -95,16 +114,23 @@ class node_export : public export_context {
  private:
   network_writer& writer_;
   body_writer write_body_;
+  std::map<std::size_t, port> own_bottoms_;
+  std::map<std::size_t, port> own_tops_;
+  bool is_in_floats_ = false;
   bool rounds_differently_ = false;
 };
+
+/// Stores a number as `KEY_value`, with its `KEY_type`.
+REQUANT_LAZY void set_typed(layer& target, std::string_view key, std::int64_t number, std::string_view type) {
+  target.set(text(key, "_value"), number);
+  target.set(text(key, "_type"), type);
+}
 
 /// Stores M / 2^N as the attributes `PREFIXscale_value` and `PREFIXshift_value`.
 REQUANT_LAZY void set_multiplier(layer& target, multiplier scale, std::string_view prefix = "") {
   require(0 <= scale.mantissa && scale.mantissa <= 0xFFFF, "the multiplier ", scale.mantissa, " is not of 16 bits");
-  target.set(text(prefix, "scale_value"), scale.mantissa);
-  target.set(text(prefix, "scale_type"), scale.mantissa <= 0xFF ? "uint8" : "uint16");
-  target.set(text(prefix, "shift_value"), scale.shift);
-  target.set(text(prefix, "shift_type"), "int8");
+  set_typed(target, text(prefix, "scale"), scale.mantissa, scale.mantissa <= 0xFF ? "uint8" : "uint16");
+  set_typed(target, text(prefix, "shift"), scale.shift, "int8");
 }
 
 }  // namespace requant::detail::compass

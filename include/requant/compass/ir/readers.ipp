@@ -19,6 +19,7 @@
 #include <requant/compass/ir/rules/integer/formulas.hpp>
 #include <requant/compass/ir/rules/integer/keypoints.hpp>
 #include <requant/compass/ir/rules/integer/patches.hpp>
+#include <requant/compass/ir/rules/integer/recurrent.hpp>
 #include <requant/compass/ir/rules/integer/regions.hpp>
 #include <requant/compass/ir/rules/integer/sampling.hpp>
 #include <requant/compass/ir/rules/integer/scatters.hpp>
@@ -51,12 +52,12 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"Add", {import_elementwise, exact_elementwise, ops::add::name}},
       {"AffineGrid", {import_affine_grid, exact_affine_grid}},
       {"ArgMinMax", {import_arg_min_max, import_arg_min_max, each_of<ops::arg_max, ops::arg_min>}},
-      {"BasicLSTM", {import_lstm, nullptr, each_of<ops::lstm, ops::gru, ops::rnn>}},
+      {"BasicLSTM", {import_lstm, exact_lstm, each_of<ops::lstm, ops::gru, ops::rnn>}},
       {"BatchNorm", {import_batch_norm, import_batch_norm}},
       {"BatchToDepth", {import_batch_to_depth, import_batch_to_depth}},
       {"BatchToSpace", {import_batch_to_space, import_batch_to_space}},
       {"BatchToSpaceND", {import_batch_to_space_nd, import_batch_to_space_nd}},
-      {"BiasAdd", {import_bias_add}},
+      {"BiasAdd", {import_bias_add, exact_bias_add}},
       {"BitShift", {import_bit_shift, import_bit_shift, ops::bit_shift::name}},
       {"Bitwise",
        {import_bitwise, import_bitwise,
@@ -96,7 +97,7 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"Eltwise", {import_elementwise, exact_elementwise, each_of<ops::add, ops::max, ops::min, ops::mul, ops::sub>}},
       {"EmbeddingLookupSparse", {import_sparse_lookup, exact_sparse_lookup}},
       {"Erosion", {import_morphology, exact_morphology, ops::erosion::name}},
-      {"FakeQuantWithMinMaxVars", {import_fake_quant}},
+      {"FakeQuantWithMinMaxVars", {import_fake_quant, exact_fake_quant}},
       {"Filter", {import_filter, import_filter, ops::compact::name}},
       {"FilterBoxes", {import_filter_boxes, exact_filter_boxes, ops::filter_detections::name}},
       {"FractionalPool", {import_fractional_pool, exact_fractional_pool, ops::fractional_pool::name}},
@@ -104,14 +105,14 @@ REQUANT_API std::optional<reader_rule> reader_for(std::string_view type) {
       {"Gather", {import_gather, import_gather, each_of<ops::gather, ops::batch_gather>}},
       {"GatherElements", {import_gather_elements, import_gather_elements, ops::gather_elements::name}},
       {"GatherND", {import_gather_nd, import_gather_nd, ops::gather_nd::name}},
-      {"Gemm", {import_gemm}},
+      {"Gemm", {import_gemm, exact_gemm}},
       {"GenerateProposals", {import_generate_proposals, exact_generate_proposals, ops::generate_proposals::name}},
-      {"GetValidCount", {import_get_valid_count, nullptr, ops::get_valid_count::name}},
+      {"GetValidCount", {import_get_valid_count, exact_get_valid_count, ops::get_valid_count::name}},
       {"GlobalPool", {import_pooling, exact_pooling, each_of<ops::global_average_pool, ops::global_max_pool>}},
       {"GridSample", {import_grid_sample, exact_grid_sample, ops::grid_sample::name}},
       {"GroupNorm", {import_group_norm, exact_group_norm, ops::group_normalization::name}},
-      {"GRUv1", {import_gru}},
-      {"GRUv3", {import_gru}},
+      {"GRUv1", {import_gru, exact_gru}},
+      {"GRUv3", {import_gru, exact_gru}},
       {"Hardmax", {import_hardmax, import_hardmax, ops::hardmax::name}},
       {"HeatmapMaxKeypoint", {import_heatmap, exact_heatmap, ops::heatmap_max_keypoint::name}},
       {"If", {import_if, import_if, ops::branch::name}},

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <requant/compass/ir/preparation.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/compass/ir/writers.hpp>
 #include <requant/ops/builtin.hpp>
 
@@ -38,7 +39,7 @@ REQUANT_LAZY class restater {
     network_writer writer(model_, names);
     node_export out(writer, subject, [](const graph&, const auto&) { return "body"; });
     try {
-      write(out);
+      write_with(write, out);
     } catch (const error&) {
       return false;  // writing the model reports it
     }

@@ -145,7 +145,7 @@ REQUANT_LAZY value_id as_unit_codes(layer_import& in, value_id numbers, code_ran
 /// A layer whose steps are spelt out one by one has at most this many.
 REQUANT_LAZY void require_few_steps(std::int64_t count) {
   constexpr std::int64_t most = 1024;
-  require(count <= most, "a product of ", count, " factors is past the limit of ", most);
+  require(count <= most, "its ", count, " steps are past the limit of ", most);
 }
 
 }  // namespace requant::detail::compass

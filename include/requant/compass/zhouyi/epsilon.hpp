@@ -18,7 +18,9 @@ namespace requant::detail::zhouyi {
 /// with d = sqrt(1.5 epsilon), and the first is kept. That is three times the work, so it is done only where the root
 /// of epsilon is more than half a step of 8-bit codes over the input's range.
 REQUANT_LAZY bool spell_out_epsilon(node& root, graph_editor& edit) {
-  if (!root.is<ops::group_normalization, ops::layer_normalization>() || root.outputs.size() != 1) return false;
+  if (!root.is<ops::group_normalization, ops::layer_normalization, ops::rms_normalization>() ||
+      root.outputs.size() != 1)
+    return false;
   const value& x = edit[root.inputs[0]];
   if (!x.quantized || !x.extents || !has_one_scale(x)) return false;
   const auto op = root.as<normalised_rows>();
@@ -26,7 +28,7 @@ REQUANT_LAZY bool spell_out_epsilon(node& root, graph_editor& edit) {
   const float peak = std::max(-held.min, held.max);
   if (std::sqrt(op.epsilon) <= peak / 256) return false;
 
-  const bool has_rows = root.is<ops::layer_normalization>();
+  const bool has_rows = !root.is<ops::group_normalization>();
   const std::size_t axis = has_rows ? resolve_axis(op.axis, x.extents->size()) : 1;
   const float distance = std::sqrt(1.5F * op.epsilon);
   const quantization sums{{affine{(peak + distance) / INT16_MAX}}, qint<16>::codes};

@@ -11,6 +11,7 @@
 #include <requant/compass/ir/restate.hpp>
 #include <requant/compass/zhouyi/epsilon.hpp>
 #include <requant/compass/zhouyi/passes.hpp>
+#include <requant/compass/zhouyi/suppression.hpp>
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/targets/common/one_node.hpp>
 #include <requant/targets/common/views.hpp>
@@ -86,7 +87,9 @@ REQUANT_API lowering_target zhouyi_target(const zhouyi_options& options, const r
           .passes = std::move(passes),
           .types = {dtype::float32, dtype::float16, dtype::bfloat16, dtype::int8, dtype::uint8, dtype::int16,
                     dtype::uint16},
-          .operators = {{{}, objection}}};
+          .operators = {{{}, objection}},
+          .price_of_16x8 = 1,
+          .float_rewrites = {pad_suppressions<>}};
 }
 
 }  // namespace requant

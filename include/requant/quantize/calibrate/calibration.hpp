@@ -50,6 +50,9 @@ class calibration {
   /// The scales that the model came with, by the name of a value.
   const by_name<quantization>& stated_scales() const noexcept { return stated_scales_; }
 
+  /// How the float model was rewritten for its target.
+  const std::vector<std::string>& notes() const noexcept { return notes_; }
+
   /// How many of the outputs are the user's. Scores follow them.
   std::size_t own_outputs() const noexcept { return own_outputs_; }
 
@@ -110,7 +113,8 @@ class calibration {
 
   const quantize_options& options_;
   const registry& operators_;
-  std::size_t own_outputs_;
+  std::size_t own_outputs_ = 0;
+  std::vector<std::string> notes_;
   input_facts facts_;
   by_name<quantization> stated_scales_;
   watched_model reference_;

@@ -53,10 +53,7 @@ REQUANT_LAZY void extend_as(const value_statistics& like, const value_statistics
 
 REQUANT_API calibration::calibration(graph model, data_source& data, const quantize_options& options,
                                      const registry& operators)
-    : options_(options),
-      operators_(operators),
-      own_outputs_(model.outputs.size()),
-      reference_(prepare(std::move(model), &data)) {
+    : options_(options), operators_(operators), reference_(prepare(std::move(model), &data)) {
   if (!options.allows_constant_data && !asks_for(options_, calibrator_needs::given_ranges)) {
     require_variation(data, reference(), facts_.masks);
   }
@@ -69,7 +66,6 @@ REQUANT_API calibration::calibration(graph model, input_facts facts, sample_reco
                                      const quantize_options& options, const registry& operators)
     : options_(options),
       operators_(operators),
-      own_outputs_(model.outputs.size()),
       facts_(std::move(facts)),
       reference_(prepare(std::move(model), nullptr)),
       record_(std::move(record)) {
@@ -144,6 +140,14 @@ REQUANT_API model_statistics calibration::statistics_of(std::span<const kept_sam
 REQUANT_API watched_model calibration::prepare(graph given, data_source* data) {
   auto [model, stated] = prepared(std::move(given), data, facts_, operators_);
   stated_scales_ = std::move(stated);
+  for (const auto& rewrite : options_.target.float_rewrites) {
+    std::optional<std::string> note = rewrite(model);
+    if (!note) continue;
+    notes_.push_back(std::move(*note));
+    optimize_graph(model, operators_, facts_.example);
+    make_names_unique(model);
+  }
+  own_outputs_ = model.outputs.size();
   model = with_scores(std::move(model), operators_);
   if (!options_.layers.empty() || !options_.refine.empty()) {
     graph layers = model;

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/operands.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quant/arithmetic.hpp>
 
@@ -35,9 +35,7 @@ REQUANT_LAZY void write_quantize(node_export& out) {
     set_multiplier(out.add("Cast"), compass_multiplier(top.scale, 15));
     return out.rounds_differently();
   }
-  layer& added = out.add("Quantize");
-  added.set("quantize_scale", top.scale);
-  added.set("quantize_zp", top.zp);
+  add_recoding(out, out.bottom(0), top);
   out.rounds_differently();  // it multiplies by the reciprocal, and rounds after the zero point
 }
 
@@ -57,10 +55,7 @@ REQUANT_LAZY void exact_dequantize(layer_import& in) {
 }
 
 REQUANT_LAZY void write_dequantize(node_export& out) {
-  const port bottom = out.bottom(0);
-  layer& added = out.add("DeQuantize");
-  added.set("quantize_scale", bottom.scale);
-  added.set("quantize_zp", bottom.zp);
+  add_recoding(out, out.bottom(0), out.top());
   out.rounds_differently();  // it divides by the reciprocal
 }
 

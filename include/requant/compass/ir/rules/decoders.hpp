@@ -11,6 +11,8 @@
 #include <vector>
 
 #include <requant/compass/ir/float_layers.hpp>
+#include <requant/compass/ir/recoding.hpp>
+#include <requant/compass/ir/weighted_layer.hpp>
 #include <requant/ops/detection/boxes.hpp>
 #include <requant/ops/detection/lists.hpp>
 
@@ -62,10 +64,11 @@ REQUANT_LAZY void import_bounding_box(layer_import& in) {
             {{"variances", variances_of(in.layer, "std_div")}});
 }
 
-REQUANT_LAZY void write_bounding_box(node_export& out) {
+REQUANT_LAZY layer& add_bounding_box(const node_export& out) {
   const port anchors = out.reshaped(out.bottom(1), with_rank(out.bottom(1).extents, 3));
-  add_float_layer(out, "BoundingBox", {anchors, out.bottom(0)}, {out.top()})
-      .set("std_div", reciprocals(out.as<ops::decode_boxes>().variances));
+  layer& added = out.add("BoundingBox", {anchors, out.bottom(0)}, {out.top()});
+  added.set("std_div", reciprocals(out.as<ops::decode_boxes>().variances));
+  return added;
 }
 
 REQUANT_LAZY void import_multibox(layer_import& in) {
@@ -74,14 +77,17 @@ REQUANT_LAZY void import_multibox(layer_import& in) {
             {{"score_threshold", in.layer.real("score_threshold")}, {"variances", in.layer.reals("variance")}});
 }
 
-REQUANT_LAZY void write_multibox(node_export& out) {
+REQUANT_LAZY layer& add_multibox(const node_export& out, const port& rows) {
   const auto op = out.as<ops::multibox_transform_loc>();
   const port anchors = out.reshaped(out.bottom(2), with_rank(out.bottom(2).extents, 3));
   require(anchors.extents.front() == 1, "Compass has one set of anchors for all the images");
-  layer& added = add_float_layer(out, "MultiboxTransformLoc", {out.bottom(0), out.bottom(1), anchors}, all_tops(out));
+  layer& added = out.add("MultiboxTransformLoc", {out.bottom(0), out.bottom(1), anchors}, {rows, out.top(1)});
   added.set("score_threshold", op.score_threshold);
   added.set("variance", op.variances);
+  return added;
 }
+
+REQUANT_LAZY void write_multibox(node_export& out) { add_multibox(out, out.top()); }
 
 // ---- DecodeBox, DetectionOutput and Proposal ----
 
@@ -144,14 +150,13 @@ REQUANT_LAZY void import_proposal(layer_import& in) {
   in.set_top(3, in(ops::expand::name, {in.integer(1), in.integers(in.layer.top(3).extents)}));
 }
 
-REQUANT_LAZY layer& add_decode_box(const node_export& out, const ops::decode_detections& op) {
+REQUANT_LAZY layer& add_decode_box(const node_export& out, const ops::decode_detections& op,
+                                   std::vector<port> bottoms) {
   const shape deltas = out.bottom(1).extents;
   require(op.center_point_box && op.keep_best && !op.x_first && !op.max_log_scale && deltas.size() == 3 &&
-              elements_in(out.bottom(2)) == 4 * deltas[1],
+              std::cmp_equal(element_count(out.extents(2)), 4 * deltas[1]),
           "Compass has no layer with these attributes");
-  const port anchors = out.reshaped(out.bottom(2), {deltas[1], 4});
-  layer& added =
-      add_float_layer(out, "DecodeBox", {out.bottom(0), out.bottom(1), anchors}, tops_at(out, decode_box_order()));
+  layer& added = out.add("DecodeBox", std::move(bottoms), tops_at(out, decode_box_order()));
   added.set("proposal_normalized", op.image_size == std::vector<float>{1, 1});
   added.set("clip", op.clip);
   added.set("max_box_num", op.max_boxes);
@@ -162,12 +167,12 @@ REQUANT_LAZY layer& add_decode_box(const node_export& out, const ops::decode_det
 REQUANT_LAZY port anchors_as_corners(const node_export& out, bool have_centres) {
   const shape extents = with_rank(*out.input(2).extents, 3);
   if (!have_centres) return out.reshaped(out.bottom(2), extents);
-  std::vector<float> numbers = to_vector<float>(out.constant(2));
+  std::vector<float> numbers = to_vector<float>(real_constant(out, 2));
   for (std::size_t box = 0; box < numbers.size() / 4; ++box) {
     const std::span anchor = box_at(std::span(numbers), box);
     std::ranges::copy(corners_of(centred_box<float>::from(anchor, true).bounds()), anchor.begin());
   }
-  return out.add_constant(tensor(extents, numbers), out.bottom(0));
+  return add_reals(out, tensor(extents, numbers), out.bottom(2));
 }
 
 REQUANT_LAZY layer& add_detection_output(const node_export& out, const ops::decode_detections& op) {
@@ -177,19 +182,24 @@ REQUANT_LAZY layer& add_detection_output(const node_export& out, const ops::deco
           "Compass has no layer with these attributes");
   const std::vector bottoms{out.bottom(0), out.reshaped(out.bottom(1), deltas),
                             anchors_as_corners(out, op.center_point_box)};
-  layer& added = add_float_layer(out, "DetectionOutput", bottoms, tops_at(out, scores_first()));
+  layer& added = out.add("DetectionOutput", bottoms, tops_at(out, scores_first()));
   if (op.x_first) added.set("anchor_mode", "caffe_detection");
   if (op.max_log_scale) added.set("bbox_xform_clip", *op.max_log_scale);
   return added;
 }
 
+REQUANT_LAZY void set_decoding(layer& target, const ops::decode_detections& op) {
+  target.set("class_num", op.classes);
+  target.set("score_threshold", op.score_threshold);
+  target.set("variance", reciprocals(op.variances));
+  set_image_size(target, op.image_size);
+}
+
 REQUANT_LAZY void write_decode_detections(node_export& out) {
   const auto op = out.as<ops::decode_detections>();
-  layer& added = op.cap_size ? add_decode_box(out, op) : add_detection_output(out, op);
-  added.set("class_num", op.classes);
-  added.set("score_threshold", op.score_threshold);
-  added.set("variance", reciprocals(op.variances));
-  set_image_size(added, op.image_size);
+  if (!op.cap_size) return set_decoding(add_detection_output(out, op), op);
+  const port anchors = out.reshaped(out.bottom(2), {elements_in(out.bottom(2)) / 4, 4});
+  set_decoding(add_decode_box(out, op, {out.bottom(0), out.bottom(1), anchors}), op);
 }
 
 // ---- GenerateProposals ----
@@ -241,18 +251,23 @@ REQUANT_LAZY void import_generate_proposals(layer_import& in) {
   in.set_top(3, outputs[2]);
 }
 
-REQUANT_LAZY void write_generate_proposals(node_export& out) {
+/// The size of the image is also an input, of the same kind as `pixels`.
+REQUANT_LAZY layer& add_generate_proposals(const node_export& out, const port& pixels) {
   const auto op = out.as<ops::generate_proposals>();
-  const port image_info = out.add_constant(tensor(shape{1, 2}, op.image_size), out.bottom(0));
+  const port image_info = add_reals(out, tensor(shape{1, 2}, op.image_size), pixels);
   const port images = temporary_integers(out, {out.bottom(0).extents.front(), op.post_nms_topn, 1});
-  layer& added = add_float_layer(out, "GenerateProposals", {out.bottom(0), out.bottom(1), image_info},
-                                 {out.top(1), out.top(0), images, out.top(2)});
-  added.set_constant("weights", with_halves_swapped(out.constant(2)));
+  layer& added = out.add("GenerateProposals", {out.bottom(0), out.bottom(1), image_info},
+                         {out.top(1), out.top(0), images, out.top(2)});
   added.set("pre_nms_topn", op.pre_nms_topn);
   added.set("post_nms_topn", op.post_nms_topn);
   added.set("iou_threshold", op.iou_threshold);
   added.set("min_size", op.min_size);
   set_image_size(added, op.image_size);
+  return added;
+}
+
+REQUANT_LAZY void write_generate_proposals(node_export& out) {
+  add_generate_proposals(out, out.bottom(0)).set_constant("weights", with_halves_swapped(out.constant(2)));
 }
 
 // ---- Region ----
@@ -273,14 +288,15 @@ REQUANT_LAZY void import_region(layer_import& in) {
   set_tops(in, add_list(in, op, declared_capacity(in.layer, 1, 2), {real_bottom(in, 0)}), scores_first());
 }
 
-REQUANT_LAZY void write_region(node_export& out) {
+REQUANT_LAZY layer& add_region(const node_export& out) {
   const auto op = out.as<ops::yolo_region>();
   require(op.centre_offset == 0 || op.centre_offset == compensating_offset(out.bottom(0).extents),
           "Compass cannot move the centres by ", op.centre_offset);
-  layer& added = add_float_layer(out, "Region", {out.bottom(0)}, tops_at(out, scores_first()));
+  layer& added = out.add("Region", {out.bottom(0)}, tops_at(out, scores_first()));
   added.set("anchors", op.anchors);
   added.set("obj_thresh", op.score_threshold);
   added.set("grid_compensate", op.centre_offset != 0);
+  return added;
 }
 
 // ---- HeatmapMaxKeypoint ----
@@ -291,10 +307,11 @@ REQUANT_LAZY void import_heatmap(layer_import& in) {
   set_zero_top(in, 2);
 }
 
-REQUANT_LAZY void write_heatmap(node_export& out) {
+REQUANT_LAZY layer& add_heatmap(const node_export& out) {
   require(out.bottom(0).extents[1] == out.bottom(0).extents[2], "Compass's heatmaps are square");
-  add_float_layer(out, "HeatmapMaxKeypoint", all_bottoms(out), {out.top(0), out.top(1), out.temporary(out.top(0))})
-      .set("isSoftmax", 0);
+  layer& added = out.add("HeatmapMaxKeypoint", all_bottoms(out), {out.top(0), out.top(1), out.temporary(out.top(0))});
+  added.set("isSoftmax", 0);
+  return added;
 }
 
 }  // namespace requant::detail::compass

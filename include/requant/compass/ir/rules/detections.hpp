@@ -44,12 +44,13 @@ REQUANT_LAZY void import_filter_boxes(layer_import& in) {
   set_tops(in, filtered_list(in, list_from_bottoms(in, boxes_first())), boxes_first());
 }
 
-REQUANT_LAZY void write_filter_boxes(node_export& out) {
+REQUANT_LAZY layer& add_filter_boxes(const node_export& out) {
   const auto op = out.as<ops::filter_detections>();
-  layer& added = add_float_layer(out, "FilterBoxes", bottoms_at(out, boxes_first()), tops_at(out, boxes_first()));
+  layer& added = out.add("FilterBoxes", bottoms_at(out, boxes_first()), tops_at(out, boxes_first()));
   added.set("score_threshold", op.score_threshold);
   added.set("min_size", op.min_size);
   added.set("maxnum", op.max_boxes);
+  return added;
 }
 
 /// The parts of the two lists alternate.
@@ -60,13 +61,13 @@ REQUANT_LAZY void import_region_fuse(layer_import& in) {
   set_tops(in, add_list(in, ops::merge_detections{}, declared_capacity(in.layer, 1, 2), operands), scores_first());
 }
 
-REQUANT_LAZY void write_region_fuse(node_export& out) {
+REQUANT_LAZY layer& add_region_fuse(const node_export& out) {
   require(out.top().extents.front() == 1, "Compass merges the lists of only one image");
   std::vector<std::size_t> alternating;
   for (const std::size_t part : scores_first()) {
     alternating.insert(alternating.end(), {part, list_part::all + part});
   }
-  add_float_layer(out, "RegionFuse", bottoms_at(out, alternating), tops_at(out, scores_first()));
+  return out.add("RegionFuse", bottoms_at(out, alternating), tops_at(out, scores_first()));
 }
 
 // ---- NMS and what follows it ----
@@ -88,10 +89,10 @@ REQUANT_LAZY void import_nms(layer_import& in) {
   set_tops(in, add_list(in, op, declared_capacity(in.layer, 0, 1), list_from_bottoms(in, {0, 3, 1, 2})), nms_order());
 }
 
-REQUANT_LAZY void write_nms(node_export& out) {
+REQUANT_LAZY layer& add_nms(const node_export& out) {
   const auto op = out.as<ops::suppress_detections>();
   const auto bottoms = bottoms_at(out, {list_part::boxes, list_part::counts, list_part::groups, list_part::scores});
-  layer& added = add_float_layer(out, "NMS", bottoms, tops_at(out, nms_order()));
+  layer& added = out.add("NMS", bottoms, tops_at(out, nms_order()));
   added.set("method", op.soft_nms_sigma > 0 ? "GAUSSIAN" : "HARD");
   added.set("iou_threshold", op.iou_threshold);
   added.set("soft_nms_sigma", op.soft_nms_sigma);
@@ -99,6 +100,7 @@ REQUANT_LAZY void write_nms(node_export& out) {
   added.set("max_output_size", op.max_boxes_per_class.value_or(op.max_boxes));
   added.set("center_point_box", 0);
   out.add_reshape(out.bottom(list_part::groups), out.top(list_part::groups));
+  return added;
 }
 
 /// It is not told how many boxes each class had, so a class starts where the kept ones of those before it end.
@@ -124,17 +126,17 @@ REQUANT_LAZY void import_post_nms2(layer_import& in) {
   in.set_top(2, has_all ? totals : in.slice(totals, 0, in.integers({0}), in.integers({images})));
 }
 
-REQUANT_LAZY void write_post_nms(node_export& out) {
+REQUANT_LAZY layer& add_post_nms(const node_export& out) {
   const port boxes = out.top();
   const bool has_counts = out.source.has_input(4);
   require(has_counts || out.source.inputs[2] == out.source.inputs[3], "Compass needs the number of groups");
   const port scores = out.temporary(boxes.with_extents({boxes.extents[0], boxes.extents[1]}));
-  layer& added = has_counts
-                     ? add_float_layer(out, "PostNMS2", bottoms_at(out, {0, 3, 2, 4, 3, 1}),
-                                       {boxes, scores, temporary_integers(out, {1})})
-                     : add_float_layer(out, "PostNMS1", bottoms_at(out, {0, 1, 2}), {boxes, out.temporary(boxes)});
+  layer& added = has_counts ? out.add("PostNMS2", bottoms_at(out, {0, 3, 2, 4, 3, 1}),
+                                      {boxes, scores, temporary_integers(out, {1})})
+                            : out.add("PostNMS1", bottoms_at(out, {0, 1, 2}), {boxes, out.temporary(boxes)});
   added.set("proposal_cnt", boxes.extents[1]);
   set_image_size(added, {1, 1});
+  return added;
 }
 
 // ---- GetValidCount and Filter ----
@@ -146,13 +148,16 @@ REQUANT_LAZY void import_get_valid_count(layer_import& in) {
   set_tops(in, in.several(ops::get_valid_count::name, {real_bottom(in, 0)}, attributes, 3), {2, 0, 1});
 }
 
-REQUANT_LAZY void write_get_valid_count(node_export& out) {
+REQUANT_LAZY layer& add_get_valid_count(const node_export& out, const port& rows) {
   const auto op = out.as<ops::get_valid_count>();
-  layer& added = add_float_layer(out, "GetValidCount", {out.bottom(0)}, tops_at(out, {2, 0, 1}));
+  layer& added = out.add("GetValidCount", {out.bottom(0)}, {out.top(2), rows, out.top(1)});
   added.set("score_threshold", op.score_threshold);
   added.set("score_index", op.score_index);
   added.set("id_index", op.id_index.value_or(-1));
+  return added;
 }
+
+REQUANT_LAZY void write_get_valid_count(node_export& out) { add_get_valid_count(out, out.top()); }
 
 REQUANT_LAZY void import_filter(layer_import& in) {
   const std::int64_t count = in.layer.integer("num");
@@ -171,7 +176,7 @@ REQUANT_LAZY void import_filter(layer_import& in) {
 
 REQUANT_LAZY void write_filter(node_export& out) {
   const port count = out.source.has_output(1) ? out.top(1) : temporary_integers(out, {1});
-  layer& added = add_float_layer(out, "Filter", bottoms_at(out, {0, 1}), {out.top(), count});
+  layer& added = out.add("Filter", bottoms_at(out, {0, 1}), {out.top(), count});
   added.set("num", 1);
   added.set("axis", out.as<ops::compact>().axis);
 }

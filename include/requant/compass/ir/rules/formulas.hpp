@@ -16,17 +16,7 @@ namespace requant::detail::compass {
 /// Even the quotient of integers is a real number.
 REQUANT_LAZY void import_div(layer_import& in) { in.finish(ops::div::name, {real_bottom(in, 0), real_bottom(in, 1)}); }
 
-REQUANT_LAZY bool gives_plain_integers(const node_export& out) {
-  return !out.output().quantized && !out.top().is_float();
-}
-
-REQUANT_LAZY void write_div(node_export& out) {
-  if (gives_plain_integers(out)) {
-    out.add("DivMod", all_bottoms(out), {out.top(), out.temporary(out.top())}).set("mode", "TRUNC");
-  } else {
-    add_float_layer(out, "Div", all_bottoms(out), {out.top()});
-  }
-}
+REQUANT_LAZY void write_div(node_export& out) { add_whole(out, "Div"); }
 
 REQUANT_LAZY void import_mod(layer_import& in) {
   const dtype type = in.layer.bottom(0).is_float() || in.layer.bottom(1).is_float() ? dtype::float32 : dtype::int64;
@@ -34,14 +24,18 @@ REQUANT_LAZY void import_mod(layer_import& in) {
             {{"fmod", std::int64_t{in.layer.flag("fmod")}}});
 }
 
-REQUANT_LAZY void write_mod(node_export& out) {
-  const bool truncates = out.as<ops::mod>().fmod;
-  if (gives_plain_integers(out)) {
-    out.add("DivMod", all_bottoms(out), {out.temporary(out.top()), out.top()})
-        .set("mode", truncates ? "TRUNC" : "FLOOR");
-  } else {
-    add_float_layer(out, "Mod", all_bottoms(out), {out.top()}).set("fmod", truncates);
-  }
+REQUANT_LAZY layer& add_mod(const node_export& out) {
+  layer& added = add_whole(out, "Mod");
+  added.set("fmod", out.as<ops::mod>().fmod);
+  return added;
+}
+
+/// A Div or a Mod of plain integers.
+REQUANT_LAZY void write_whole_division(node_export& out) {
+  const bool is_quotient = out.source.is<ops::div>();
+  const port unused = out.temporary(out.top());
+  out.add("DivMod", all_bottoms(out), {is_quotient ? out.top() : unused, is_quotient ? unused : out.top()})
+      .set("mode", is_quotient || out.as<ops::mod>().fmod ? "TRUNC" : "FLOOR");
 }
 
 /// A constant exponent that repeats one number becomes that number, so that the power can be a table.
@@ -54,7 +48,7 @@ REQUANT_LAZY void import_pow(layer_import& in) {
   in.finish(ops::pow::name, {real_bottom(in, 0), is_one_number ? in.real(exponents.front()) : real_bottom(in, 1)});
 }
 
-REQUANT_LAZY void write_pow(node_export& out) { add_float_layer(out, "Pow", all_bottoms(out), {out.top()}); }
+REQUANT_LAZY void write_pow(node_export& out) { out.add("Pow", all_bottoms(out), {out.top()}); }
 
 REQUANT_LAZY void import_squared_difference(layer_import& in) {
   const value_id difference = in(ops::sub::name, {real_bottom(in, 0), real_bottom(in, 1)});
@@ -91,22 +85,25 @@ REQUANT_LAZY void import_cumulate(layer_import& in) {
             cumulate_attributes(in.layer));
 }
 
-REQUANT_LAZY void write_cumulate(node_export& out) {
+REQUANT_LAZY layer& add_cumulate(const node_export& out) {
   const auto op = out.as<accumulation>();
-  layer& added = add_float_layer(out, "Cumulate", {out.bottom(0)}, {out.top()});
+  layer& added = out.add("Cumulate", {out.bottom(0)}, {out.top()});
   added.set("method", out.source.is<ops::cum_sum>() ? "SUM" : "PROD");
   added.set("axis", resolve_axis(out.integers(1).at(0), out.top().rank()));
   added.set("exclusive", op.exclusive);
   added.set("reverse", op.reverse);
+  return added;
 }
 
 REQUANT_LAZY void import_log_softmax(layer_import& in) {
   in.finish(ops::log_softmax::name, {real_bottom(in, 0)}, {{"axis", in.layer.integer("axis")}});
 }
 
-REQUANT_LAZY void write_log_softmax(node_export& out) {
-  add_float_layer(out, "LogSoftmax", {out.bottom(0)}, {out.top()})
-      .set("axis", resolve_axis(out.as<ops::log_softmax>().axis, out.top().rank()));
+REQUANT_LAZY layer& add_log_softmax(const node_export& out) {
+  require(!out.source.has_input(1), "Compass's LogSoftmax takes no mask");
+  layer& added = out.add("LogSoftmax", {out.bottom(0)}, {out.top()});
+  added.set("axis", resolve_axis(out.as<ops::log_softmax>().axis, out.top().rank()));
+  return added;
 }
 
 }  // namespace requant::detail::compass

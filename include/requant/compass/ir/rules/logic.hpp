@@ -171,8 +171,8 @@ REQUANT_LAZY void import_where(layer_import& in) {
 }
 
 /// A Where layer whose choices already have the codes of its top.
-REQUANT_LAZY void add_select(const node_export& out, const std::vector<port>& bottoms) {
-  layer& added = out.add("Where", bottoms, {out.top()});
+REQUANT_LAZY void add_select(const node_export& out, const std::vector<port>& bottoms, const port& top) {
+  layer& added = out.add("Where", bottoms, {top});
   if (!out.is_exact()) return;
   added.set("scale_value", shape{1, 1});
   added.set("scale_type", "[uint8,uint8]");
@@ -181,7 +181,7 @@ REQUANT_LAZY void add_select(const node_export& out, const std::vector<port>& bo
 }
 
 REQUANT_LAZY void write_where(node_export& out) {
-  if (out.source.is<ops::where>()) return add_select(out, all_bottoms(out));
+  if (out.source.is<ops::where>()) return add_select(out, all_bottoms(out), out.top());
   out.add("Where");
 }
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include <requant/compass/ir/axis_set.hpp>
-#include <requant/compass/ir/operands.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/compass/ir/weighted_layer.hpp>
 
 namespace requant::detail::compass {
@@ -165,8 +165,7 @@ REQUANT_LAZY void exact_group_norm(layer_import& in) {
 /// The deviations beyond which every channel's output saturates anyway, or which `count` elements cannot exceed.
 REQUANT_LAZY double widest_deviation(const port& y, std::span<const float> weights, std::span<const float> biases,
                                      std::int64_t count) {
-  const real_range held{static_cast<float>(y.codes.min + y.zp) / y.scale,
-                        static_cast<float>(y.codes.max + y.zp) / y.scale};
+  const real_range held = span_of(y);
   double widest = 1;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i] != 0)
@@ -177,22 +176,18 @@ REQUANT_LAZY double widest_deviation(const port& y, std::span<const float> weigh
 
 /// Sets the keys that lead to the normalised codes, and returns how many of those make one deviation.
 REQUANT_LAZY double set_normalising_keys(layer& target, std::int64_t count, double wanted_steps) {
-  const auto set_key = [&](const std::string& key, std::int64_t number, const char* type) {
-    target.set(key + "_value", number);
-    target.set(key + "_type", type);
-  };
   target.set_constant("lut", vector_tensor(inverse_root_table()), format_of(dtype::int16));
-  if (target.bottom(0).format.bits > 8) {
+  if (target.bottom(0).format.bits > 8 || target.type == "RMSNorm") {
     constexpr double most_steps = 1024;  // so that the gain of a quiet row still fits 16 bits
     const multiplier scale = compass_multiplier(std::min(wanted_steps, most_steps) / 128, 15);
-    set_key("var_shift", 0, "uint8");
+    set_typed(target, "var_shift", 0, "uint8");
     set_multiplier(target, scale, "norm_");
     return 128 * scale.value();
   }
   const int variance_shift = round_up(std::max(ceiling_log2(count) - 4, 0), 2);
   const double unshifted = power_of_two(7 + variance_shift / 2) / std::sqrt(static_cast<double>(count));
   const int shift = std::max(static_cast<int>(std::ceil(std::log2(unshifted / wanted_steps))), 0);
-  set_key("var_shift", variance_shift, "uint8");
+  set_typed(target, "var_shift", variance_shift, "uint8");
   set_multiplier(target, {1, shift}, "norm_");
   return unshifted / power_of_two(shift);
 }
@@ -200,7 +195,6 @@ REQUANT_LAZY double set_normalising_keys(layer& target, std::int64_t count, doub
 /// 16-bit weights with one scale.
 REQUANT_LAZY void set_integer_affine(layer& target, const tensor& weights, const tensor& biases, std::int64_t count) {
   const port& y = target.top();
-  require(y.format.is_signed(), "Compass would clamp the normalised values of an unsigned output at zero");
   const double deviations = widest_deviation(y, weights.values<float>(), biases.values<float>(), count);
   const double steps = set_normalising_keys(target, count, static_cast<double>(y.format.codes().max) / deviations);
   const float largest =
@@ -220,13 +214,8 @@ REQUANT_LAZY port narrowed_for_normalising(const node_export& out) {
   port x = out.bottom(0);
   if (!out.is_exact() || x.codes.bits() <= 12) return x;
   const multiplier scale{1, x.codes.bits() - 12};
-  const port narrow = out.temporary({.format = format_of(dtype::int16),
-                                     .extents = x.extents,
-                                     .scale = x.scale * static_cast<float>(scale.value()),
-                                     .codes = qint<16>::codes});
-  layer& added = out.add("Cast", {x}, {narrow});
-  added.set("to_dtype", narrow.format.name);
-  set_multiplier(added, scale);
+  const port narrow = out.temporary(words(x.scale * scale.value()).with_extents(x.extents));
+  add_scaling(out, x, narrow, scale);
   return narrow;
 }
 
@@ -237,6 +226,9 @@ REQUANT_LAZY layer& add_normalisation(node_export& out, const char* type, const 
     if (!out.source.has_input(index)) return tensor(dtype::float32, channels);
     return reshaped(broadcast_to(real_constant(out, index), with_rank(channels, out.top().rank())), channels);
   };
+  // Compass holds the normalised values to the type of the output, so that needs a sign.
+  if (out.is_exact() && !out.top().format.is_signed())
+    compute_as(out, 0, words_reaching(greatest_magnitude(out.top())));
   layer& added = out.add(type, {narrowed_for_normalising(out)}, {out.top()});
   added.set("epsilon", out.as<ops::layer_normalization>().epsilon);
   if (out.is_exact()) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include <requant/compass/ir/float_layers.hpp>
+#include <requant/compass/ir/weighted_layer.hpp>
 #include <requant/compass/ir/window.hpp>
 #include <requant/ops/vision/bins.hpp>
 
@@ -26,7 +27,7 @@ REQUANT_LAZY void import_adaptive_pool(layer_import& in) {
 
 REQUANT_LAZY void write_adaptive_pool(node_export& out) {
   const auto op = out.as<ops::adaptive_pool>();
-  layer& added = add_float_layer(out, "AdaptivePool", {out.bottom(0)}, {out.top()});
+  layer& added = out.add("AdaptivePool", {out.bottom(0)}, {out.top()});
   added.set("method", spelling::upper(op.mode));
   added.set("output_size", shape{op.output_height, op.output_width});
 }
@@ -54,8 +55,8 @@ REQUANT_LAZY void import_fractional_pool(layer_import& in) {
 
 REQUANT_LAZY void write_fractional_pool(node_export& out) {
   const auto op = out.as<ops::fractional_pool>();
-  layer& added = add_float_layer(
-      out, "FractionalPool", {out.bottom(0)},
+  layer& added = out.add(
+      "FractionalPool", {out.bottom(0)},
       {out.top(), temporary_integers(out, {op.output_height + 1}), temporary_integers(out, {op.output_width + 1})});
   added.set("method", spelling::upper(op.mode));
   added.set("pseudo", op.pseudo_random);
@@ -70,12 +71,13 @@ REQUANT_LAZY void import_morphology(layer_import& in) {
   in.finish(op, {real_bottom(in, 0), in.stored("weights")}, layer_window::of(in.layer).attributes());
 }
 
-REQUANT_LAZY void write_morphology(node_export& out) {
-  const tensor& weights = out.constant(1);
+REQUANT_LAZY layer& add_morphology(const node_export& out) {
+  const tensor weights = real_constant(out, 1);
   require(weights.rank() == 4, "Compass has it only for two axes");
-  layer& added = add_float_layer(out, out.source.op, {out.bottom(0)}, {out.top()});
+  layer& added = out.add(out.source.op, {out.bottom(0)}, {out.top()});
   added.set_constant("weights", weights);
   layer_window::of(out.source, out.bottom(0).extents, {weights.extents()[1], weights.extents()[2]}).write(added);
+  return added;
 }
 
 // ---- Col2Im and OverlapAdd ----
@@ -88,12 +90,13 @@ REQUANT_LAZY void import_col2im(layer_import& in) {
             layer_window::without_kernel(in.layer, rank - 2).attributes());
 }
 
-REQUANT_LAZY void write_col2im(node_export& out) {
+REQUANT_LAZY layer& add_col2im(const node_export& out) {
   require(out.top().rank() > 3, "Compass has it only for 2 or 3 axes");
   shape image = out.integers(1);
   image.insert(image.begin(), 1);
-  layer& added = add_float_layer(out, "Col2Im", all_bottoms(out), {out.top()});
+  layer& added = out.add("Col2Im", all_bottoms(out), {out.top()});
   layer_window::of(out.source, image, out.integers(2)).write(added);
+  return added;
 }
 
 /// Frames are the patches of an image of one row.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/compass/ir/rules/positions.hpp>
 #include <requant/compass/ir/window.hpp>
 #include <requant/ops/builtin.hpp>
@@ -167,8 +168,11 @@ REQUANT_LAZY void write_pooling(node_export& out) {
   if (out.source.has_output(1)) return write_max_pool_with_positions(out);
   const shape x = out.bottom(0).extents;
   auto window = layer_window::of(out.source, x, out.as<sliding_pool>().kernel_shape);
-  require(out.source.is<ops::max_pool>() || window.rank() < 3 || !out.is_exact(),
-          "Compass averages codes in three dimensions with two roundings");
+  if (out.source.is<ops::average_pool>() && window.rank() == 3 && out.is_exact()) {
+    require(window.dilations == shape(3, 1), "Compass does not dilate a mean of codes in three dimensions");
+    compute_as(out, 0, out.bottom(0));
+    out.rounds_differently();  // it rounds twice
+  }
   const bool counts_padding = out.as<ops::average_pool>().count_include_pad && window.pads != shape(2 * window.rank());
   for (std::size_t i = 0; i < window.rank(); ++i) {
     const std::int64_t needed = window.needed_after(i, x[i + 1], out.top().extents[i + 1]);

@@ -53,7 +53,7 @@ REQUANT_LAZY void write_hardmax(node_export& out) {
   const auto code_of = [&](double real) {
     return add_number(out, out.output().quantized->per_tensor().quantize(real, top.codes), top);
   };
-  add_select(out, {flags, code_of(1), code_of(0)});
+  add_select(out, {flags, code_of(1), code_of(0)}, out.top());
 }
 
 // ---- The best few ----

@@ -14,6 +14,8 @@
 #include <vector>
 
 #include <requant/compass/ir/float_layers.hpp>
+#include <requant/compass/ir/recoding.hpp>
+#include <requant/compass/ir/weighted_layer.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/ops/recurrent/layer.hpp>
 
@@ -96,6 +98,17 @@ REQUANT_LAZY tensor recurrent_biases(const layer& source, const recurrent_spelli
   return {shape{1, std::ssize(biases)}, biases};
 }
 
+/// `outputs` are in the order of `kind`.
+REQUANT_LAZY void set_recurrent_tops(layer_import& in, const recurrent_spelling& kind,
+                                     const std::vector<value_id>& outputs) {
+  const auto wanted = kind.op == ops::rnn::name ? kind.outputs : in.layer.names("out_sequence");
+  for (std::size_t top = 0; top < std::min(wanted.size(), in.layer.tops.size()); ++top) {
+    const auto found = std::ranges::find(kind.outputs, spelling::upper(wanted[top]), spelling::upper<>);
+    require(found != kind.outputs.end(), "'out_sequence' has ", excerpt(wanted[top]), ", not one of ", kind.outputs);
+    in.set_top(top, outputs.begin()[found - kind.outputs.begin()]);
+  }
+}
+
 REQUANT_LAZY void import_recurrent(layer_import& in, const recurrent_spelling& kind, attribute_map attributes) {
   const shape x = extents_of(in.layer.bottom(0), 3);
   const std::int64_t cells = extents_of(in.layer.bottom(1), 2)[1];
@@ -115,14 +128,7 @@ REQUANT_LAZY void import_recurrent(layer_import& in, const recurrent_spelling& k
     operands.push_back(is_shared ? in(ops::expand::name, {state, in.integers({x[0], 1, cells})}) : state);
   }
   attributes.merge(recurrent_settings(in.layer, kind));
-  const std::vector<value_id> outputs = in.several(kind.op, operands, attributes, kind.outputs.size());
-
-  const auto wanted = kind.op == ops::rnn::name ? kind.outputs : in.layer.names("out_sequence");
-  for (std::size_t top = 0; top < std::min(wanted.size(), in.layer.tops.size()); ++top) {
-    const auto found = std::ranges::find(kind.outputs, spelling::upper(wanted[top]), spelling::upper<>);
-    require(found != kind.outputs.end(), "'out_sequence' has ", excerpt(wanted[top]), ", not one of ", kind.outputs);
-    in.set_top(top, outputs.begin()[found - kind.outputs.begin()]);
-  }
+  set_recurrent_tops(in, kind, in.several(kind.op, operands, attributes, kind.outputs.size()));
 }
 
 REQUANT_LAZY void import_lstm(layer_import& in) {
@@ -166,7 +172,7 @@ REQUANT_LAZY void set_recurrent_constants(layer& target, const node_export& out,
   const shape& extents = out.constant(w).extents();
   const auto rows = static_cast<std::size_t>(extents[1]);
   const std::size_t cells = rows / kind.gates.size();
-  const std::array halves{to_vector<float>(out.constant(w)), to_vector<float>(out.constant(r))};
+  const std::array halves{to_vector<float>(real_constant(out, w)), to_vector<float>(real_constant(out, r))};
   std::vector<float> weights;
   for (std::size_t row = 0; row < rows; ++row) {
     for (const std::vector<float>& half : halves) {
@@ -177,7 +183,8 @@ REQUANT_LAZY void set_recurrent_constants(layer& target, const node_export& out,
   target.set_constant("weights",
                       tensor(recurrent_layer::shape_of(rows, weights.size() / rows), kind.reordered(weights)));
 
-  const auto given = out.source.has_input(bias) ? to_vector<float>(out.constant(bias)) : std::vector<float>(2 * rows);
+  const auto given =
+      out.source.has_input(bias) ? to_vector<float>(real_constant(out, bias)) : std::vector<float>(2 * rows);
   const std::size_t summed = target.type == "GRUv1" ? rows - cells : rows;
   std::vector<float> biases = kind.reordered(std::span(given).first(rows));
   const std::vector<float> of_state = kind.reordered(std::span(given).last(rows));
@@ -199,14 +206,18 @@ REQUANT_LAZY std::string recurrent_type(const node_export& out) {
   return out.as<ops::gru>().linear_before_reset ? "GRUv1" : "GRUv3";
 }
 
+/// Always in floats, since the integer forms lose too much. Before quantizing, `unroll_recurrent` spells a layer out.
 REQUANT_LAZY void write_recurrent(node_export& out) {
   const recurrent_spelling kind = recurrent_spelling::of(out.source.op);
   const auto op = out.as<ops::lstm>();  // it has the attributes that the others share, and two more
-  require_float_layer(out, recurrent_type(out));
   require(op.direction != "bidirectional", "Compass's recurrent layers have one direction");
   require(!out.source.has_input(recurrent_input::lengths) && !out.source.has_input(recurrent_input::peepholes) &&
               !op.input_forget,
           "Compass's recurrent layers have no lengths, peepholes or coupled gates");
+  for (const std::size_t index : {recurrent_input::x, recurrent_input::initial_h, recurrent_input::initial_c}) {
+    if (out.source.has_input(index) && out.input(index).quantized) read_as(out, index, port{});
+  }
+  compute_in_floats(out);
   const bool is_batch_first = op.layout;
   const port x = is_batch_first ? out.bottom(0) : with_time_and_batch_swapped(out, out.bottom(0));
   const shape state{x.extents[0], out.constant(recurrent_input::r).extents()[2]};

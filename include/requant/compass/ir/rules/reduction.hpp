@@ -103,12 +103,10 @@ REQUANT_LAZY void exact_reduce(layer_import& in) {
 // ---- Writing ----
 
 /// so / si^count. Its shift can be longer than any other layer's.
-REQUANT_LAZY void set_product_multiplier(layer& target, const port& x, const port& y, std::int64_t count) {
+REQUANT_LAZY multiplier multiplier_of_product(const port& x, const port& y, std::int64_t count) {
   const double exponent = std::log2(double{y.scale}) - static_cast<double>(count) * std::log2(double{x.scale});
   const double shift = std::floor(std::log2(32767.0) - exponent);
-  set_multiplier(
-      target, {static_cast<std::int32_t>(std::lround(std::exp2(exponent + shift))), static_cast<std::int32_t>(shift)});
-  target.set("shift_type", "int32");
+  return {static_cast<std::int32_t>(std::lround(std::exp2(exponent + shift))), static_cast<std::int32_t>(shift)};
 }
 
 /// The multiplier takes the square of the top's largest value to 2^16, and the table takes that back to a code.
@@ -159,7 +157,10 @@ REQUANT_LAZY void write_reduce(node_export& out) {
 
   const port y = out.top();
   if (out.output().quantized || method != "SUM") out.rounds_differently();
-  if (method == "PROD") return set_product_multiplier(added, x, y, reduced.count());
+  if (method == "PROD") {
+    set_multiplier(added, multiplier_of_product(x, y, reduced.count()));
+    return added.set("shift_type", "int32");
+  }
   if (method == "L2") return set_root(added, x, y);
   const double terms = method == "MEAN" ? static_cast<double>(reduced.count()) : 1;
   set_multiplier(added, compass_multiplier(double{y.scale} / x.scale / terms, 15));

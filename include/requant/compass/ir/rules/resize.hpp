@@ -15,6 +15,7 @@
 #include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/ops/movement/axis_order.hpp>
 #include <requant/ops/pooling/resize_sampling.hpp>
 
@@ -247,8 +248,6 @@ REQUANT_LAZY void set_filter(layer& target, std::string_view letter, const axis_
 
 REQUANT_LAZY void set_integer_interpolation(node_export& out, layer& target) {
   const resizing asked(target);
-  require(asked.method != "BICUBIC", "Compass computes a cubic of codes in float32, which may round a tie otherwise");
-  require(out.input(0).quantized == out.output().quantized, "Compass keeps the input's scale");
   const bool antialiases = target.flag("antialias", false);
   const int bits = antialiases ? 8 : 13;
   target.set("interp_shift_value", asked.method == "BILINEAR" ? bits : 0);
@@ -293,6 +292,7 @@ REQUANT_LAZY void write_resize(node_export& out) {
   const std::int64_t outer = elements(all.begin(), height);
   const std::int64_t inner = elements(height + 2, all.end());
 
+  if (out.is_exact()) compute_as(out, 0, out.bottom(0));
   const port x = out.reshaped(out.bottom(0), {outer, height[0].input, height[1].input, inner});
   layer& added = out.add_in_shape("Resize", {x}, {outer, height[0].output, height[1].output, inner});
   set_resize_modes(out, added);

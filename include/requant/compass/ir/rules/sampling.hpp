@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <requant/compass/ir/float_layers.hpp>
+#include <requant/compass/ir/recoding.hpp>
 #include <requant/formats/common/compositions.hpp>
 #include <requant/ops/builtin.hpp>
 
@@ -55,9 +56,17 @@ REQUANT_LAZY void import_max_roi_pool(layer_import& in) {
   in.finish(ops::max_roi_pool::name, {real_bottom(in, 0), regions}, attributes);
 }
 
+REQUANT_LAZY port columns_of(const node_export& out, const port& rows, const shape& columns) {
+  const port indices = out.add_constant(vector_tensor(columns), plain_port(dtype::int32, {}));
+  layer& gather = out.add("Gather", {rows, indices},
+                          {out.temporary(rows.with_extents({rows.extents.front(), std::ssize(columns)}))});
+  gather.set("axis", 1);
+  gather.set("batch_dims", 0);
+  return gather.top();
+}
+
 /// [R, 5], as Compass has them.
 REQUANT_LAZY port regions_y_first(const node_export& out) {
-  require_float_layer(out, out.source.op);
   const port given = out.bottom(1);
   const shape extents{given.extents.front(), 5};
   port regions = given;
@@ -67,23 +76,21 @@ REQUANT_LAZY port regions_y_first(const node_export& out) {
     regions = out.temporary(given.with_extents(extents));
     out.add("Concat", {images, given}, {regions}).set("axis", 1);
   }
-  const port columns = out.add_constant(vector_tensor(swapped_region_columns()), plain_port(dtype::int32, {}));
-  port swapped = out.temporary(regions);
-  layer& gather = out.add("Gather", {regions, columns}, {swapped});
-  gather.set("axis", 1);
-  gather.set("batch_dims", 0);
-  return swapped;
+  return columns_of(out, regions, swapped_region_columns());
 }
 
-REQUANT_LAZY void write_roi_align(node_export& out) {
+REQUANT_LAZY layer& add_roi_align(const node_export& out, const port& x, const port& regions) {
   const auto op = out.as<ops::roi_align>();
-  layer& added = out.add("RoiAlign", {out.bottom(0), regions_y_first(out)}, {out.top()});
+  layer& added = out.add("RoiAlign", {x, regions}, {out.top()});
   added.set("method", spelling::upper(op.mode));
   added.set("coordinate_transformation_mode", spelling::upper(op.coordinate_transformation_mode));
   added.set("pooled_shape", shape{op.output_height, op.output_width});
   added.set("sample", shape{op.sampling_ratio, op.width_sampling_ratio.value_or(op.sampling_ratio)});
   added.set("spatial_scale_value", std::vector(2, op.spatial_scale));
+  return added;
 }
+
+REQUANT_LAZY void write_roi_align(node_export& out) { add_roi_align(out, out.bottom(0), regions_y_first(out)); }
 
 REQUANT_LAZY void write_max_roi_pool(node_export& out) {
   const auto op = out.as<ops::max_roi_pool>();
@@ -120,12 +127,13 @@ REQUANT_LAZY void import_crop_and_resize(layer_import& in) {
              {"extrapolation_value", in.layer.real("extrapolation_value")}});
 }
 
-REQUANT_LAZY void write_crop_and_resize(node_export& out) {
+REQUANT_LAZY layer& add_crop_and_resize(const node_export& out) {
   const auto op = out.as<ops::crop_and_resize>();
-  layer& added = add_float_layer(out, "CropAndResize", all_bottoms(out), {out.top()});
+  layer& added = out.add("CropAndResize", all_bottoms(out), {out.top()});
   added.set("method", sampling_method(op.mode));
   added.set("crop_size", shape{op.output_height, op.output_width});
   added.set("extrapolation_value", op.extrapolation_value);
+  return added;
 }
 
 REQUANT_LAZY void import_roi_pooling(layer_import& in) {
@@ -134,7 +142,8 @@ REQUANT_LAZY void import_roi_pooling(layer_import& in) {
 
 REQUANT_LAZY void write_roi_pooling(node_export& out) {
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
-  add_float_layer(out, "ROIPooling", all_bottoms(out), {out.top()});
+  leave_integers(out);
+  add_whole(out, "ROIPooling");
 }
 
 REQUANT_LAZY void import_pyramid(layer_import& in) {
@@ -154,16 +163,17 @@ REQUANT_LAZY void import_pyramid(layer_import& in) {
   in.finish(ops::pyramid_roi_align::name, operands, attributes);
 }
 
-REQUANT_LAZY void write_pyramid(node_export& out) {
+REQUANT_LAZY layer& add_pyramid(const node_export& out) {
   const auto op = out.as<ops::pyramid_roi_align>();
   require(out.bottom(0).extents.front() == 1, "Compass samples only one image");
-  layer& added = add_float_layer(out, "PyramidROIAlign", all_bottoms(out), {out.top()});
+  layer& added = out.add("PyramidROIAlign", all_bottoms(out), {out.top()});
   added.set("proposal_normalized", op.normalized);
   added.set("resize_height", op.output_height);
   added.set("resize_width", op.output_width);
   added.set("coordinate_transformation_mode", op.half_pixel ? "HALF_PIXEL" : "OUTPUT_HALF_PIXEL");
   added.set("sample", op.sampling_ratios);
   added.set("spatial_scale_value", op.spatial_scales);
+  return added;
 }
 
 // ---- Grids ----
@@ -181,14 +191,15 @@ REQUANT_LAZY void import_grid_sample(layer_import& in) {
              {"align_corners", std::int64_t{in.layer.flag("align_corners")}}});
 }
 
-REQUANT_LAZY void write_grid_sample(node_export& out) {
+REQUANT_LAZY layer& add_grid_sample(const node_export& out) {
   const auto op = out.as<ops::grid_sample>();
   require(op.padding_mode != "reflection", "Compass has no padding by reflection");
   require(out.top().rank() > 3, "Compass does not sample along one axis");
-  layer& added = add_float_layer(out, "GridSample", all_bottoms(out), {out.top()});
+  layer& added = out.add("GridSample", all_bottoms(out), {out.top()});
   added.set("method", sampling_method(op.mode));
   added.set("padding_mode", spelling::upper(op.padding_mode));
   added.set("align_corners", op.align_corners);
+  return added;
 }
 
 }  // namespace requant::detail::compass

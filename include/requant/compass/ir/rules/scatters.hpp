@@ -54,12 +54,13 @@ REQUANT_LAZY void import_scatter(layer_import& in) {
   in.finish(in.layer.type, {operand(0), indices, operand(2)}, scatter_attributes(in.layer));
 }
 
-REQUANT_LAZY void write_scatter(node_export& out) {
+REQUANT_LAZY layer& add_scatter(const node_export& out) {
   const auto op = out.as<ops::scatter_elements>();
   require(op.reduction != "mean", "Compass has no reduction 'mean'");
-  layer& added = add_float_layer(out, out.source.op, all_bottoms(out), {out.top()});
+  layer& added = out.add(out.source.op, all_bottoms(out), {out.top()});
   added.set("reduction", spelling::upper(op.reduction));
   if (out.source.is<ops::scatter_elements>()) added.set("axis", op.axis);
+  return added;
 }
 
 // ---- Sums of segments ----

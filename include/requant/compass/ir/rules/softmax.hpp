@@ -6,9 +6,12 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/quant/arithmetic_multipliers.hpp>
+#include <requant/compass/ir/recoding.hpp>
+#include <requant/compass/ir/rules/logic.hpp>
 
 namespace requant::detail::compass {
 
@@ -121,10 +124,21 @@ REQUANT_LAZY tensor exponential_table(const port& x) {
   return vector_tensor(table);
 }
 
+/// Compass's Softmax takes no mask, so hidden scores are first put far below all others.
+REQUANT_LAZY port masked_scores(node_export& out) {
+  constexpr double vanishing = 12;  // e^-12 is less than half a step of 16 bits
+  const port x =
+      out.is_exact() ? read_as(out, 0, words_reaching(greatest_magnitude(out.bottom(0)) + vanishing)) : out.bottom(0);
+  const double lowest = out.is_exact() ? -greatest_magnitude(x) : std::numeric_limits<float>::lowest();
+  const port hidden = add_reals(out, tensor(shape(x.rank(), 1), std::vector{static_cast<float>(lowest)}), x);
+  port result = out.temporary(x);
+  add_select(out, {out.reshaped(out.bottom(1), with_rank(out.bottom(1).extents, x.rank())), x, hidden}, result);
+  return result;
+}
+
 REQUANT_LAZY void write_softmax(node_export& out) {
-  require(!out.source.has_input(1), "Compass's Softmax takes no mask");
-  const port x = out.bottom(0);
-  layer& added = out.add("Softmax");
+  const port x = out.source.has_input(1) ? masked_scores(out) : out.bottom(0);
+  layer& added = out.add("Softmax", {x}, {out.top()});
   added.set("axis", resolve_axis(out.as<ops::softmax>().axis, x.rank()));
   if (!out.is_exact()) return;
   added.set("quantize_method", "LUT");

@@ -25,10 +25,7 @@ REQUANT_LAZY void import_rms_norm(layer_import& in) {
   normalise_last_axes(in, ops::rms_normalization::name, axes, {{"axis", -std::ssize(axes.axes)}});
 }
 
-REQUANT_LAZY void write_rms_norm(node_export& out) {
-  require_float_layer(out, "RMSNorm");
-  write_last_axes_norm(out, "RMSNorm");
-}
+REQUANT_LAZY void write_rms_norm(node_export& out) { write_last_axes_norm(out, "RMSNorm"); }
 
 // ---- Normalization and LRN ----
 

@@ -127,4 +127,17 @@ REQUANT_LAZY void exact_post_nms1(layer_import& in) {
                 rescaled(in, boxes + given.zp, {scale_of("h"), scale_of("w"), scale_of("h"), scale_of("w")}, {4}));
 }
 
+/// It fills with the code -1, and tests the sign of an id's code.
+REQUANT_LAZY void exact_get_valid_count(layer_import& in) {
+  const shape given = extents_of(in.layer.bottom(0), 3);
+  const term rows = codes_of(in, 0);
+  const auto column = [&](std::string_view key) {
+    return rows.at(integer_within(in.layer, key, {0, given[2] - 1}), 2).shaped({given[0], given[1]});
+  };
+  term kept = column("score_index").exceeds(number_in(in.layer, "score_threshold_value"));
+  if (in.layer.integer("id_index", -1) >= 0) kept = kept * column("id_index").exceeds(-1);
+  const selection chosen = selection::first_of(in, kept, given[1]);
+  set_tops(in, {chosen.count(), chosen.taken(in, rows, -1), chosen.used.picks(chosen.items, -1)}, {0, 1, 2});
+}
+
 }  // namespace requant::detail::compass

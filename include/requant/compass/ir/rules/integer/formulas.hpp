@@ -7,7 +7,9 @@
 #include <cstdint>
 #include <vector>
 
+#include <requant/compass/ir/axis_set.hpp>
 #include <requant/compass/ir/rules/formulas.hpp>
+#include <requant/compass/ir/rules/linear.hpp>
 #include <requant/compass/ir/term.hpp>
 
 namespace requant::detail::compass {
@@ -51,6 +53,31 @@ REQUANT_LAZY void exact_squared_difference(layer_import& in) {
   set_top_steps(in, 0, (difference * difference).at_most(INT32_MAX).scaled(scales[0]));
 }
 
+/// With an addend, the multipliers are the output's, then the factors of the product and of the addend.
+REQUANT_LAZY void exact_gemm(layer_import& in) {
+  const auto sign_of = [&](std::string_view key) { return in.layer.real(key) < 0 ? -1 : 1; };
+  const term product(in, matrix_product(in, centred(in, 0), centred(in, 1)));
+  if (in.bottoms().size() < 3) {
+    const port& y = in.layer.top();
+    const term codes = (product.scaled(stored_multiplier(in.layer)) - y.zp).within(y.codes);
+    return in.set_top(0, (codes * sign_of("alpha")).within(y.format.codes()));
+  }
+  const std::vector<multiplier> scales = listed_multipliers(in.layer, 3);
+  const term addend = steps_of(in, 2) * scales[2].mantissa * sign_of("beta");
+  set_top_steps(in, 0, (product * scales[1].mantissa * sign_of("alpha") + addend).scaled(scales[0]));
+}
+
+REQUANT_LAZY void exact_bias_add(layer_import& in) {
+  require(!in.layer.has_constant("scale1"), "float scales are not supported");
+  const port& x = in.layer.bottom(0);
+  const shape channels = axis_set(x.extents, {in.layer.integer("axis", -1)}).own_extents();
+  const term sums = codes_of(in, 0) + stored_term(in, "biases").shaped(channels);
+  set_top_steps(in, 0, rescaled(in, sums, stored_multipliers(in.layer), channels));
+}
+
+/// Codes pass unchanged.
+REQUANT_LAZY void exact_fake_quant(layer_import& in) { in.set_top(0, in.raw(0)); }
+
 /// How often a product must be halved to fit 16 bits again.
 REQUANT_LAZY term halvings_of(const term& product, bool is_signed) {
   return (product.bit_length() - (is_signed ? 15 : 16)).at_least(0);
@@ -61,7 +88,11 @@ REQUANT_LAZY term running_product(layer_import& in, std::int64_t axis) {
   const port& x = in.layer.bottom(0);
   const std::int64_t length = x.extents[resolve_axis(axis, x.rank())];
   require_few_steps(length);
-  const std::vector<multiplier> scales = listed_multipliers(in.layer, static_cast<std::size_t>(length));
+  const shape mantissas = sized(in.layer.numbers("scale"), "scale", static_cast<std::size_t>(length));
+  const shape shifts = sized(in.layer.numbers("shift"), "shift", mantissas.size());
+  require(std::ranges::all_of(mantissas, [](std::int64_t each) { return quint<16>::codes.contains(each); }) &&
+              std::ranges::all_of(shifts, [](std::int64_t each) { return qint<32>::codes.contains(each); }),
+          "a multiplier is out of range");
   const bool is_reversed = in.layer.flag("reverse");
   const std::int64_t lag = in.layer.flag("exclusive") ? 1 : 0;
   const term factors = steps_of(in, 0);
@@ -73,7 +104,7 @@ REQUANT_LAZY term running_product(layer_import& in, std::int64_t axis) {
     const term halvings = halvings_of(product, x.format.is_signed());
     product = product >> halvings;
     halved = halved + halvings;
-    results.push_back((product * scales[step].mantissa).rounded_by(halved.number(scales[step].shift) - halved));
+    results.push_back((product * mantissas[step]).rounded_by(halved.number(shifts[step]) - halved));
   }
   if (is_reversed) std::ranges::reverse(results);
   return {in, in.concat(results, axis)};

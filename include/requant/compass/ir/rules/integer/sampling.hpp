@@ -57,18 +57,27 @@ term interpolated(layer_import& in, const fractional_place& y, const fractional_
   return between(across(y.pixel), across(y.pixel + 1), y);
 }
 
-/// Tables take a grid's codes to pixels and fractions.
+/// Where the grid samples along axis 0, which is x, or 1. Bytes go through tables, and words through a multiplier.
+REQUANT_LAZY fractional_place place_on_grid(layer_import& in, std::int64_t axis, std::int64_t size) {
+  const char* const letter = axis == 0 ? "x" : "y";
+  const std::int64_t shift = integer_within(in.layer, text("coordinate_", letter, "_shift"), {0, 31});
+  if (in.layer.bottom(1).format.bits <= 8) {
+    require(in.layer.bottom(1).format == format_of(dtype::int8), "a grid of bytes must be signed");
+    const term position = codes_of(in, 1).gathered(in.integer(axis), 3) - INT8_MIN;
+    return {position.through(text("lut", letter), 8), position.through(text(letter, "_terp"), 8), shift};
+  }
+  const multiplier scale = listed_multipliers(in.layer, 2)[axis];
+  require(shift > 0 && scale.shift >= 0, "its shifts are out of range");
+  const std::int64_t half = std::int64_t{1} << (shift - 1);
+  const term offset = (steps_of(in, 1).gathered(in.integer(axis), 3) * scale.mantissa) >> scale.shift;
+  term place = (offset + (size - 1) * half).within(qint<16>::codes);
+  if (sampling_mode(in.layer) == "nearest") place = (place + half).within(qint<16>::codes);
+  return {place >> shift, place & (2 * half - 1), shift};
+}
+
 REQUANT_LAZY void exact_grid_sample(layer_import& in) {
-  require(in.layer.bottom(1).format.bits == 8, "only a grid of 8 bits is supported");
   const pixel_reader pixels(in, 0);
-  const shape grid = extents_of(in.layer.bottom(1), 4);
-  const term images = numbered_term(in, {grid[0], 1, 1});
-  const term positions = codes_of(in, 1) - INT8_MIN;
-  const auto place_along = [&](const char* axis, std::int64_t index) {
-    const term position = positions.gathered(in.integer(index), 3);
-    return fractional_place{position.through(text("lut", axis), 8), position.through(text(axis, "_terp"), 8),
-                            integer_within(in.layer, text("coordinate_", axis, "_shift"), {0, 31})};
-  };
+  const term images = numbered_term(in, {extents_of(in.layer.bottom(1), 4)[0], 1, 1});
   const bool has_zeros = in.layer.choice("padding_mode", {"ZEROS", "BORDER"}) == "ZEROS";
   const auto read = [&](const term& row, const term& column) {
     const term found = pixels(images, row, column);
@@ -77,8 +86,8 @@ REQUANT_LAZY void exact_grid_sample(layer_import& in) {
         row.at_most(column).at_most(row * -1 + (pixels.height() - 1)).at_most(column * -1 + (pixels.width() - 1));
     return for_channels(in, margin).if_below(0, -in.layer.bottom(0).zp, found);
   };
-  const fractional_place x = place_along("x", 0);
-  const fractional_place y = place_along("y", 1);
+  const fractional_place x = place_on_grid(in, 0, pixels.width());
+  const fractional_place y = place_on_grid(in, 1, pixels.height());
   const term sampled = sampling_mode(in.layer) == "nearest" ? read(y.pixel, x.pixel) : interpolated(in, y, x, read);
   in.set_top(0, sampled.within(in.layer.top().codes));
 }
