@@ -3,7 +3,7 @@
 Needs PyTorch, and a checkout of Arm-China/Compass_Optimizer on PYTHONPATH. Each subfolder of CASES
 holds a float model (model.txt or model.onnx) and its samples (input.npz). The model is written as
 float IR, and quantized and written as integer IR. A quantized model beside it (quant.txt, with
-quant_input.npz) is read and written again.
+quant_input.npz) is read and written again. whole_models.py writes such a folder.
 """
 
 import argparse
@@ -35,8 +35,8 @@ def load(path: Path) -> Arrays:
 
 
 class Checker:
-    def __init__(self, program: Path, scheme: str, scratch: Path) -> None:
-        self.program, self.scheme, self.scratch = program, scheme, scratch
+    def __init__(self, program: Path, options: list[str], scratch: Path) -> None:
+        self.program, self.options, self.scratch = program, options, scratch
         self.written = scratch / "written.txt"
 
     def requant(self, *arguments: object) -> None:
@@ -70,8 +70,7 @@ class Checker:
 
     def our_integers(self, case: Path) -> None:
         quantized = self.scratch / "quantized.rq"
-        options = ("--arithmetic", "compass", "--scheme", self.scheme)
-        self.requant("quantize", model_of(case), "--calib", case / "input.npz", *options, "-o", quantized)
+        self.requant("quantize", model_of(case), "--calib", case / "input.npz", *self.options, "-o", quantized)
         self.requant("export", quantized, "-o", self.written)
         self.compare(quantized, load(case / "input.npz"))
 
@@ -133,12 +132,15 @@ def main() -> int:
     parser.add_argument("cases", type=Path)
     parser.add_argument("prefixes", nargs="*", default=[""], help="check only the cases whose names start so")
     parser.add_argument("--scheme", default="w8a8")
+    parser.add_argument("--zhouyi", action="store_true", help="quantize with that target's defaults, and no scheme")
     parser.add_argument("--only", choices=("float", "ours", "theirs"))
     arguments = parser.parse_args()
 
     counts: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        checker = Checker(arguments.program.resolve(), arguments.scheme, Path(scratch))
+        plain = ["--arithmetic", "compass", "--scheme", arguments.scheme]
+        options = ["--target", "zhouyi"] if arguments.zhouyi else plain
+        checker = Checker(arguments.program.resolve(), options, Path(scratch))
         checks = {"float": checker.float_model, "ours": checker.our_integers, "theirs": checker.their_integers}
         for case in sorted(path.parent for path in arguments.cases.glob("*/input.npz")):
             for kind, check in checks.items():

@@ -233,9 +233,9 @@ TEST_CASE("so is a quantized layer") {
 
 TEST_CASE("one message lists all the unsupported layers") {
   files model;
-  model.add("Input", "x", "", {2, 2}, input_codes).add("Gemm", "a", "x,x", {2, 2}, output_codes);
+  model.add("Input", "x", "", {2, 2}, input_codes).add("RgbToYuv", "a", "x,x", {2, 2}, output_codes);
   model.add("Telepathy", "b", "a", {2, 2}, output_codes);
-  CHECK_THROWS_WITH(model.read(), "unsupported operators: Telepathy (node 'b'), quantized Gemm (node 'a')");
+  CHECK_THROWS_WITH(model.read(), "unsupported operators: Telepathy (node 'b'), quantized RgbToYuv (node 'a')");
 }
 
 TEST_CASE("layers may come in any order") {

@@ -457,12 +457,13 @@ TEST_CASE("coordinates keep 16 bits under an 8-bit scheme") {
   pool.check_results(quantize(pool.model(), samples, {.scheme = "w8a8"}).model, 1e-2);
 }
 
-TEST_CASE("a quantized form that cannot be written is refused by name") {
+TEST_CASE("a quantized node that was not given Compass's own layer is refused by name") {
   const tensor codes(shape{1, 1, 1, 1}, std::vector<std::int8_t>{1});
   const quantization halves = test::codes_of<qint<8>>(0.5F);
   const graph pool =
       test::node_case{"AdaptivePool", {}, {test::fed(codes, halves)}, {halves}, arithmetic_kind::compass}.make_graph();
-  CHECK_THROWS_WITH(compass::export_document(pool, "pool", builtin_operators()), Contains("quantized AdaptivePool"));
+  CHECK_THROWS_WITH(compass::export_document(pool, "pool", builtin_operators()),
+                    Contains("(AdaptivePool): Compass would round it differently"));
 }
 
 }  // namespace float_layers

@@ -1,5 +1,7 @@
 // Quantized layers with an integer algorithm of their own, worked out by hand.
+#include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -159,6 +161,74 @@ TEST_CASE("a quantized NMS suppresses within each class") {
                    ints({1, 1}, {2}), uint8s({1, 4}, {50, 90, 40, 30})},
                   {uint8s({1, 4, 4}, {0, 0, 10, 9, 20, 20, 30, 30, 0, 0, 10, 10, 0, 0, 0, 0}), ints({1, 2}, {2, 1}),
                    uint8s({1, 4}, {90, 40, 30, 0}), ints({1, 4}, {1, 2, 0, 0})}});
+}
+
+TEST_CASE("quantized recurrent layers") {
+  shape ramp(256);
+  std::iota(ramp.begin(), ramp.end(), INT8_MIN);
+  const tensor same = int8s({256}, ramp);
+  // The gates are 10, 3, 6 and 12, so the memory is 10 * 3 + 6 * 8 / 2 = 54, c = 54 / 4 and h = 12 * 14 / 8.
+  // Then they are 33, -14, 8 and 18: the memory is -462 + 56, and h saturates.
+  check_integers(
+      {"BasicLSTM",
+       "direction=forward out_sequence=[Y,H,C] scale_value=1 shift_value=[0,0,0,2,3,1,2,1,2] diff_shifts=[0,0]",
+       {int8s({1, 2, 1}, {4, 6}), int8s({1, 1}, {2}), int8s({1, 1}, {8})},
+       {int8s({1, 2, 1}, {21, -127}), int8s({1, 1}, {-127}), int8s({1, 1}, {-102})},
+       {{"weights", int8s({4, 2}, {2, 1, 1, -1, 1, 0, 3, 0})},
+        {"biases", ints({4}, {0, 1, 2, 0})},
+        {"lut_it", same},
+        {"lut_ct", same},
+        {"lut_ft", same},
+        {"lut_ot", same},
+        {"lut_h", same}}});
+
+  // The reset gate is 64 and the update 30. The candidate is 4 + 3 * (64 * 8 / 256), and h = (97 * 10 / 2 + 240) / 8.
+  layer_case gru{"GRUv3",
+                 "direction=forward out_sequence=[Hn] scale_value=1 shift_value=[0,0,0,0,1,3]",
+                 {int8s({1, 1, 1}, {4}), int8s({1, 1}, {8})},
+                 {int8s({1, 1}, {91})},
+                 {{"weights", int8s({3, 2}, {8, 4, 5, 1, 1, 3})},
+                  {"biases", ints({3}, {0, 2, 0})},
+                  {"lut_rt", same},
+                  {"lut_ht", same}}};
+  check_integers(gru);
+  // Now it is 4 + 64 * (25 / 2) / 256, and h = (97 * 7 / 2 + 240) / 8, with two ties.
+  gru.type = "GRUv1";
+  gru.settings =
+      "direction=forward out_sequence=[Hn] scale_value=1 shift_value=[0,0,8,0,1,3] hidden_scale_value=1 "
+      "hidden_shift_value=1";
+  gru.constants["biases"] = ints({4}, {0, 2, 0, 1});
+  gru.tops = {int8s({1, 1}, {72})};
+  check_integers(gru);
+}
+
+TEST_CASE("quantized Gemm, BiasAdd and GetValidCount") {
+  // ((1 * 3 + 2 * 4) * 2 - 5 * 3) * 6 / 2
+  check_integers({"Gemm",
+                  "trans_a=false trans_b=false alpha=0.5 beta=-1 scale_value=[6,2,3] shift_value=1",
+                  {int8s({1, 2}, {1, 2}), int8s({2, 1}, {3, 4}), int8s({1, 1}, {5})},
+                  {int8s({1, 1}, {21})}});
+  check_integers({"BiasAdd",
+                  "scale_value=3 shift_value=1",
+                  {int8s({1, 2}, {1, 2})},
+                  {int8s({1, 2}, {6, -3})},
+                  {{"biases", ints({2}, {3, -4})}}});
+  check_integers({"GetValidCount",
+                  "score_index=1 id_index=0 score_threshold_value=5",
+                  {int8s({1, 3, 2}, {0, 5, -1, 9, 2, 6})},
+                  {ints({1}, {1}), int8s({1, 3, 2}, {2, 6, -1, -1, -1, -1}), ints({1, 3}, {2, -1, -1})}});
+}
+
+TEST_CASE("a quantized running product may have a shift of more than 63") {
+  // 2^(4 n) / 2^(4 n - 1)
+  shape shifts(20);
+  std::ranges::generate(shifts, [shift = -1]() mutable { return shift += 4; });
+  check_integers(
+      {"Cumulate",
+       "method=PROD axis=0 exclusive=false reverse=false",
+       {int8s({20}, shape(20, 16))},
+       {int8s({20}, shape(20, 2))},
+       {{"scale", numbers(dtype::uint16, {20}, shape(20, 1))}, {"shift", numbers(dtype::int32, {20}, shifts)}}});
 }
 
 }  // namespace layer_cases

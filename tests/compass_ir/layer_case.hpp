@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <string>
 #include <utility>
@@ -98,6 +99,23 @@ struct layer_case {
     }
   }
 
+  /// Compass's own integer layers are close to the real numbers, and the file computes what was measured.
+  void check_as_integer_ir(const graph& read, data_source& samples, const std::filesystem::path& path) const {
+    INFO("as integer IR");
+    const quantize_options options{
+        .scheme = "w8a16", .arithmetic = arithmetic_kind::compass, .allows_constant_data = true};
+    const graph measured = from_rq(to_rq(quantize(read, samples, with_compass_layers(options)).model));
+    check_results(measured, 2e-2);
+    write_compass(measured, path);
+    const std::vector<tensor> wanted = session(measured).run(bottoms);
+    const std::vector<tensor> results = session(read_compass(path)).run(bottoms);
+    for (std::size_t top = 0; top < tops.size(); ++top) {
+      const std::vector<double> reals = detail::to_vector<double>(wanted[top]);
+      const double peak = std::max(-std::ranges::min(reals), std::ranges::max(reals));
+      test::check_close(results[top], wanted[top], 1e-6 * peak);  // a file holds the reciprocal of a scale
+    }
+  }
+
   void check() const {
     INFO(type, " ", settings);
     const graph read = model();
@@ -112,6 +130,7 @@ struct layer_case {
         from_rq(to_rq(quantize(read, samples, {.scheme = "w8a16", .allows_constant_data = true}).model));
     CHECK(detail::text(float_nodes(integers)) == "[]");
     check_results(integers, 5e-3);
+    check_as_integer_ir(read, samples, folder / "integers.txt");
   }
 };
 

@@ -73,7 +73,9 @@ REQUANT_LAZY recipe first_recipe(const calibration& calibrated, const model_sche
     widen_spelt_layers(model, choices);
   }
   widen_recurrent_states(model, operators, choices);
-  const std::vector<std::string> joins = keep_output_parts_apart(model, operators, calibrated.statistics(), choices);
+  const std::vector<std::string> joins =
+      options.target.joins_in_codes ? std::vector<std::string>{}
+                                    : keep_output_parts_apart(model, operators, calibrated.statistics(), choices);
   if (!joins.empty()) notes.push_back(text("kept a scale for each part of ", some_names(joins)));
   if (const std::size_t count = is_default ? widen_residual_streams(model, operators, choices) : 0) {
     notes.push_back(text("gave 16 bits to the ", count, " tensors that lead into normalisations"));

@@ -81,6 +81,9 @@ struct target_rules {
 
   bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
 
+  /// Its host converts each output with one scale, so parts that are joined there do not keep their own.
+  bool joins_in_codes = false;
+
   /// Its one wider form has activations of 16 bits beside the same weights, and the default scheme may choose that.
   bool has_16x8 = false;
 

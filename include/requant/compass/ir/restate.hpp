@@ -15,6 +15,7 @@
 #include <requant/compass/ir/recoding.hpp>
 #include <requant/compass/ir/writers.hpp>
 #include <requant/ops/builtin.hpp>
+#include <requant/targets/common/host.hpp>
 
 namespace requant::detail::compass {
 
@@ -102,6 +103,12 @@ REQUANT_LAZY class restater {
 REQUANT_LAZY void restate_graph(graph& part, bool is_whole, const registry& operators,
                                 std::vector<std::string>& replaced) {
   fix_shapes(part, operators);
+  const auto share_codes = [&](node& root, graph_editor& edit) {
+    if (!is_whole || !share_input_codes(root, edit)) return false;
+    replaced.push_back(root.name);
+    return true;
+  };
+  sweep_nodes(part, operators, share_codes);
   std::vector<bool> is_hosts;
   const rewriter links(part);
   for (const node& current : part.nodes) {

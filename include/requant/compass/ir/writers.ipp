@@ -72,7 +72,7 @@ REQUANT_API node_writer writer_for(const node& subject) {
       {each_of<ops::cast, ops::identity, ops::requantize>, write_cast},
       {ops::clip::name, write_clip},
       {ops::col2im::name, either<add_col2im<>, write_integer_col2im<>>},
-      {ops::compact::name, either<write_filter<>, write_integer_filter<>>},
+      {ops::compact::name, write_filter},
       {ops::compress::name, write_compress},
       {ops::concat::name, write_concat},
       {ops::conv::name, write_convolution},

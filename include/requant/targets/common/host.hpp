@@ -1,11 +1,13 @@
 // The conversions of type and layout at a graph's inputs and outputs, which stay with the host.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <set>
 #include <vector>
 
+#include <requant/formats/common/export_context.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/targets/common/editing.hpp>
 
@@ -46,6 +48,20 @@ REQUANT_LAZY bool stays_with_host(const node& subject, const rewriter& edit) {
   }
   return converts_type_or_layout(subject) &&
          (is_converted_input(edit, subject.inputs[0]) || is_converted_output(edit, subject.outputs[0]));
+}
+
+/// An input has one scale in the file. Where it is quantized several times, the others follow from the widest.
+REQUANT_LAZY bool share_input_codes(node& root, graph_editor& edit) {
+  if (!root.is<ops::quantize>() || !edit.is_input(root.inputs[0])) return false;
+  const auto readers = edit.users(root.inputs[0]);
+  if (!std::ranges::all_of(readers, [](const node* reader) { return reader->is<ops::quantize>(); })) return false;
+  const node* widest = std::ranges::max(readers, {}, [&](const node* reader) {
+    const quantization& codes = quantization_of(edit[reader->outputs[0]]);
+    return codes.per_tensor().scale * static_cast<double>(codes.codes.max - codes.codes.min);
+  });
+  if (widest == &root) return false;
+  edit.replace(root, ops::requantize::name, {widest->outputs[0]});
+  return true;
 }
 
 /// The one operand of an elementwise node that is not constant, if the others can follow it into another layout.

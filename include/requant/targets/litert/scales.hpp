@@ -53,20 +53,6 @@ REQUANT_LAZY bool count_integers_as_codes(node& root, graph_editor& edit) {
   return true;
 }
 
-/// An input has one scale in the file. Where it is quantized several times, the others follow from the widest.
-REQUANT_LAZY bool share_input_codes(node& root, graph_editor& edit) {
-  if (!root.is<ops::quantize>() || !edit.is_input(root.inputs[0])) return false;
-  const auto readers = edit.users(root.inputs[0]);
-  if (!std::ranges::all_of(readers, [](const node* reader) { return reader->is<ops::quantize>(); })) return false;
-  const node* widest = std::ranges::max(readers, {}, [&](const node* reader) {
-    const quantization& codes = quantization_of(edit[reader->outputs[0]]);
-    return codes.per_tensor().scale * static_cast<double>(codes.codes.max - codes.codes.min);
-  });
-  if (widest == &root) return false;
-  edit.replace(root, ops::requantize::name, {widest->outputs[0]});
-  return true;
-}
-
 REQUANT_LAZY bool fix_softmax_scale(node& root, graph_editor& edit) {
   const value& y = edit[root.outputs[0]];
   if (!root.is<ops::softmax>() || !y.quantized || y.quantized == tflite::writing::probability_codes(y.type))

@@ -175,6 +175,7 @@ REQUANT_LAZY void import_filter(layer_import& in) {
 }
 
 REQUANT_LAZY void write_filter(node_export& out) {
+  if (out.is_exact()) carry_without_zero_point(out, 0, 0);
   const port count = out.source.has_output(1) ? out.top(1) : temporary_integers(out, {1});
   layer& added = out.add("Filter", bottoms_at(out, {0, 1}), {out.top(), count});
   added.set("num", 1);

@@ -186,10 +186,10 @@ REQUANT_LAZY double set_normalising_keys(layer& target, std::int64_t count, doub
   }
   const int variance_shift = round_up(std::max(ceiling_log2(count) - 4, 0), 2);
   const double unshifted = power_of_two(7 + variance_shift / 2) / std::sqrt(static_cast<double>(count));
-  const int shift = std::max(static_cast<int>(std::ceil(std::log2(unshifted / wanted_steps))), 0);
+  const multiplier scale = compass_multiplier(std::min(wanted_steps / unshifted, 1.0), 8);
   set_typed(target, "var_shift", variance_shift, "uint8");
-  set_multiplier(target, {1, shift}, "norm_");
-  return unshifted / power_of_two(shift);
+  set_multiplier(target, scale, "norm_");
+  return unshifted * scale.value();
 }
 
 /// 16-bit weights with one scale.

@@ -118,14 +118,15 @@ REQUANT_LAZY void write_integer_multibox(node_export& out) {
   const auto op = out.as<ops::multibox_transform_loc>();
   const port scores = out.bottom(0);
   const port y = out.top();
-  require(span_of(scores).max < 1.5F, "its scores must be probabilities");
+  const auto score_reach = static_cast<std::int64_t>(std::ceil(greatest_magnitude(scores)));
+  require(score_reach <= INT16_MAX, "its scores are too large");
   const port anchors = read_anchors(out, 2);
   const port rows = out.temporary(words(1).with_extents(y.extents));
   layer& added = add_multibox(out, rows);
   set_refinement(added, out.bottom(1), anchors, op.variances, 1);
-  set_multiplier(added, rescaling(INT16_MAX / scores.scale), "score_");
+  set_multiplier(added, rescaling(INT16_MAX / static_cast<double>(score_reach) / scores.scale), "score_");
   set_typed(added, "score_threshold", threshold_steps(op.score_threshold, scores) - scores.zp, "int32");
-  const port columns = add_row(out, {INT16_MAX, 1, 1, 1, 1, 1}, rows);
+  const port columns = add_row(out, {INT16_MAX, score_reach, 1, 1, 1, 1}, rows);
   add_filled(out, add_eltwise(out, "MUL", rows, columns, y, rescaling(y.scale / double{INT16_MAX})), rows, y);
 }
 
@@ -166,6 +167,7 @@ REQUANT_LAZY void write_integer_detection_output(node_export& out, const ops::de
   tables.set_all(added, op.x_first ? 1 : 0);
   set_multiplier_list(added, {{1, tables.shift()}, {1, tables.shift()}, {1, 0}}, "box_");
   added.set("delta_shift", shape{0, 0});
+  added.set("variance", shape(4, 1));  // the tables hold them, and in Caffe's mode Compass would apply them again
   added.set("height", code_for(op.image_size[0], pixels));
   added.set("width", code_for(op.image_size[1], pixels));
   set_typed(added, "score_threshold", threshold_steps(op.score_threshold, scores), "int32");
@@ -245,8 +247,11 @@ REQUANT_LAZY void write_integer_region(node_export& out) {
   added.set("col_shift", unit_bits);
 }
 
+/// Compass's fit overflows on maps of more than 8 bits.
 REQUANT_LAZY void write_integer_heatmap(node_export& out) {
-  const port maps = out.bottom(0);
+  port bytes = plain_port(span_of(out.bottom(0)).min < 0 ? dtype::int8 : dtype::uint8, {});
+  bytes.scale = static_cast<float>(static_cast<double>(bytes.codes.max) / greatest_magnitude(out.bottom(0)));
+  const port maps = out.bottom(0).format.bits <= 8 ? out.bottom(0) : read_as(out, 0, bytes);
   layer& added = add_heatmap(out);
   set_multiplier(added, rescaling(double{out.top(0).scale} / maps.scale), "score_");
   const auto side = static_cast<double>(maps.extents[1]);

@@ -90,9 +90,4 @@ REQUANT_LAZY void write_integer_get_valid_count(node_export& out) {
   add_filled(out, rows, out.reshaped(out.top(1), {x.extents[0], x.extents[1], 1}), out.top());
 }
 
-REQUANT_LAZY void write_integer_filter(node_export& out) {
-  carry_without_zero_point(out, 0, 0);
-  write_filter(out);
-}
-
 }  // namespace requant::detail::compass
