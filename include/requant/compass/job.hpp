@@ -14,6 +14,7 @@ namespace requant {
 /// Values as they are typed in a .cfg file, by the name of their field.
 using compass_fields = std::map<std::string, std::string>;
 
+/// Takes the Optimizer's own .cfg file, or the whole toolchain's build.cfg.
 REQUANT_API compass_fields read_compass_fields(const std::filesystem::path& path);
 
 /// Every field with its default, its values and what becomes of it, as Markdown that also reads well in a terminal.

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <requant/compass/job.hpp>
-#include <requant/compass/job/cfg_file.hpp>
+#include <requant/compass/job/build_cfg.hpp>
 #include <requant/compass/job/steps.hpp>
 
 namespace requant {
 
 REQUANT_API compass_fields read_compass_fields(const std::filesystem::path& path) {
   const mapped_file file(path);
-  return detail::within(path.string(), [&] { return detail::cfg::cfg_reader::read(file.text()); });
+  return detail::within(path.string(),
+                        [&] { return detail::cfg::job_fields(detail::cfg::cfg_reader::read(file.text())); });
 }
 
 REQUANT_API std::string compass_field_table() { return detail::cfg::field_list(); }

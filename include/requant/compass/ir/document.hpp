@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -59,6 +60,9 @@ struct layer : fields {
   std::vector<port> tops;
   std::map<std::string, stored_constant, std::less<>> constants;
 
+  /// What the multiplier of an integer MatMul holds beside the scales. The files do not have it.
+  float folded_factor = 1;
+
   REQUANT_LAZY const port& bottom(std::size_t index) const {
     require(index < bottoms.size(), "input ", index, " is missing");
     return bottoms[index];
@@ -70,6 +74,14 @@ struct layer : fields {
   }
 
   REQUANT_LAZY bool is_input() const { return spelling::same(type, "Input"); }
+
+  /// Whether it is a convolution or a FullyConnected.
+  REQUANT_LAZY bool is_weighted() const {
+    constexpr std::array types{"Convolution",     "Convolution3D", "ConvTranspose",
+                               "ConvTranspose3D", "DepthwiseConv", "FullyConnected"};
+    return std::ranges::any_of(types, [&](const char* each) { return spelling::same(type, each); });
+  }
+
   bool has_constant(std::string_view key) const { return constants.contains(key); }
 
   REQUANT_LAZY const stored_constant& stored(std::string_view key) const {
@@ -118,7 +130,8 @@ struct network {
   std::string name;
   std::vector<std::string> inputs{};
   std::vector<std::string> outputs{};
-  std::deque<layer> layers{};  ///< each after those whose tops it reads
+  std::deque<layer> layers{};          ///< each after those whose tops it reads
+  std::vector<std::string> symbols{};  ///< those that the layers' `ds_` expressions use
 };
 
 struct document {

@@ -55,12 +55,21 @@ inline constexpr auto element_formats = std::to_array<element_format>({
     {"float64", dtype::float64, 64},
 });
 
+/// The weights of a float layer may be small floats, which are kept as their bit patterns.
+inline constexpr element_format float8_weights{"float8_e4m3fn", dtype::uint8, 8};
+inline constexpr element_format float4_weights{"float4_e2m1fn", dtype::uint8, 4};
+
 REQUANT_LAZY element_format to_format(std::string_view spelt) {
   std::string name = spelling::lower(spelt);
   if (name.starts_with("dtype.")) name.erase(0, name.find('.') + 1);
   const auto* const found = std::ranges::find(element_formats, name, &element_format::name);
   if (found == element_formats.end()) fail("the type ", excerpt(spelt), " is not supported");
   return *found;
+}
+
+REQUANT_LAZY element_format to_weight_format(std::string_view spelt) {
+  if (spelling::same(spelt, float8_weights.name)) return float8_weights;
+  return spelling::same(spelt, float4_weights.name) ? float4_weights : to_format(spelt);
 }
 
 /// Booleans are uint8.

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/compass/ir/document.hpp>
+#include <requant/compass/ir/network_writer.hpp>
 
 namespace requant::detail::compass {
 
@@ -21,6 +21,9 @@ class layer_index {
         layers_.try_emplace(top.name, &current);
       }
     });
+    for (const auto& [name, origin] : std::map(layers_)) {
+      layers_.try_emplace(safe_name(name), origin);  // as it is written
+    }
   }
 
   /// Whatever stands for a layer is named after it or one of its tops, with any suffixes that start with '/', ':' or
@@ -33,7 +36,7 @@ class layer_index {
   }
 
  private:
-  std::map<std::string_view, const layer*> layers_;
+  std::map<std::string, const layer*, std::less<>> layers_;
 };
 
 /// The real ranges that a float model states for its tensors and constants, by the names of their values.

@@ -77,6 +77,7 @@ REQUANT_LAZY network parse_network(const section& header, std::string_view name_
   require(!sections.empty(), "there are no layers");
   if (header.has("input_tensors")) part.inputs = header.names("input_tensors");
   if (header.has("output_tensors")) part.outputs = header.names("output_tensors");
+  if (header.has("dynamic_symbols")) part.symbols = header.names("dynamic_symbols");
   require_node_count(sections.size());
   for (const section& source : sections) {
     part.layers.push_back(parse_layer(source, binary));

@@ -24,6 +24,7 @@ class printer {
     line("layer_number", part.layers.size());
     line("input_tensors", part.inputs);
     line("output_tensors", part.outputs);
+    if (!part.symbols.empty()) line("dynamic_symbols", part.symbols);
     lines += '\n';
     std::int64_t id = 0;
     for (const layer& current : part.layers) {

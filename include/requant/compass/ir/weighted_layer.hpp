@@ -52,7 +52,17 @@ REQUANT_LAZY shape centred_constant(const layer& source, std::string_view key) {
   return numbers;
 }
 
-/// The weights of a float layer. Integers among them have a scale for the tensor, each row, or each block of a row.
+/// The numbers that bit patterns of a small float stand for.
+template <class Format>
+void decode_patterns(std::span<float> patterns) {
+  for (float& number : patterns) {
+    number = static_cast<float>(
+        Format::from_bits(static_cast<std::uint8_t>(static_cast<unsigned>(number) % (1U << Format::bits))));
+  }
+}
+
+/// The weights of a float layer. Integers and small floats have a scale for the tensor, each row, or each block of a
+/// row.
 REQUANT_LAZY tensor real_weights(const layer& source) {
   tensor reals = converted(source.constant("weights"), dtype::float32);
   if (source.stored("weights").format.is_float()) return reals;
@@ -61,6 +71,8 @@ REQUANT_LAZY tensor real_weights(const layer& source) {
   const std::span weights = reals.values<float>();
   require(weights.size() % scales.size() == 0 && weights.size() % zps.size() == 0, "the scales do not fit the weights");
   require(std::ranges::all_of(scales, [](double scale) { return scale > 0; }), "'weights_scale' must be positive");
+  if (source.stored("weights").format == float8_weights) decode_patterns<float8_e4m3>(weights);
+  if (source.stored("weights").format == float4_weights) decode_patterns<float4_e2m1>(weights);
   for (std::size_t i = 0; i < weights.size(); ++i) {
     weights[i] = static_cast<float>((weights[i] + zps[i / (weights.size() / zps.size())]) /
                                     scales[i / (weights.size() / scales.size())]);

@@ -105,7 +105,7 @@ class configuration {
 
   REQUANT_LAZY std::string accepted(const field& subject, const std::string& typed) {
     std::string words = canonical(subject, typed);
-    if (words == subject.fallback || words == subject.also) return words;
+    if (words == subject.fallback) return words;
     require(subject.treatment != handling::refused, "'", typed, "' is not supported: ", subject.note);
     if (subject.treatment == handling::warned)
       warn(text(subject.name, " = ", typed, " is not followed: ", subject.note));

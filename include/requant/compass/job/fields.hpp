@@ -26,8 +26,7 @@ struct field {
 
   reach applies_to;
   handling treatment;
-  std::string_view note;    ///< its meaning; or what happens and what to use instead
-  std::string_view also{};  ///< another value that describes what the library does, and so draws no complaint
+  std::string_view note;  ///< its meaning; or what happens and what to use instead
 };
 
 namespace field_table {
@@ -43,17 +42,16 @@ inline constexpr std::string_view needs_closed_library =
     "converting an already quantized model needs Arm China's closed library; quantize the float model";
 inline constexpr std::string_view needs_pytorch =
     "training needs PyTorch; export the trained model to ONNX and name it as the graph";
-inline constexpr std::string_view shapes_are_static =
-    "the IR is written with fixed shapes; for symbolic axes, use 'requant quantize' and a .rq or .onnx file";
-inline constexpr std::string_view debug_in_float = "nothing is simulated; keep layers in float with trigger_float_op";
 inline constexpr std::string_view one_scale = "an activation has one scale, as in Compass 1.3";
-inline constexpr std::string_view wide_biases = "biases keep 32 bits, and up to 48 behind wide operands";
 inline constexpr std::string_view concat_is_unified = "the inputs of a Concat always get its scale";
-inline constexpr std::string_view pass_is_absent = "there is no such pass, and the layers stay as they are";
 
 inline constexpr auto all = std::to_array<field>({
     {"graph", "", "text", model, followed, "the float model: Compass IR, or an .onnx or .rq file"},
     {"bin", "", "text", model, followed, "the constants of the IR; by default the .bin file beside it"},
+    {"parser_input", "", "text", model, followed,
+     "the inputs at which an .onnx file is cut; in a build.cfg, input under [Parser]"},
+    {"parser_input_shape", "", "", model, followed, "likewise their shapes, as [1,3,224,224],[1,10]"},
+    {"parser_output", "", "text", model, followed, "and the outputs"},
     {"model_name", "unknown", "text", model, followed, "starts the names of the files that are written"},
     {"output_dir", "./opt_log", "text", model, followed, "where they are written"},
     {"out_ir_name", "", "text", model, followed, "the name of the quantized IR; by default MODEL_NAME_o"},
@@ -74,13 +72,45 @@ inline constexpr auto all = std::to_array<field>({
     {"weight_bits", "8", "4..16", layers, followed, "the width of weights"},
     {"activation_bits", "8", "8..16", layers, followed, "the width of a layer's outputs"},
     {"quantize_method_for_weight", "per_tensor_symmetric_restricted_range", "", layers, followed,
-     "per_tensor_ or per_channel_, then symmetric_restricted_range, symmetric_full_range or asymmetric"},
+     "per_tensor_, per_channel_ or per_block_, then symmetric_restricted_range, symmetric_full_range or asymmetric"},
+    {"weight_block_size", "256", positive, layers, followed,
+     "how many weights of a weight-only layer share a scale under per_block_"},
     {"quantize_method_for_activation", "per_tensor_symmetric_full_range", "", layers, followed,
      "the same, per tensor; above 8 bits, asymmetric means symmetric_restricted_range"},
     {"force_dtype_int", "false", truth, layers, followed, "gives signed codes even to outputs that are never negative"},
     {"lut_items_in_bits", "8", "8..16", layers, followed, "log2 of the size of a table"},
     {"trigger_float_op", "disable", "", layers, followed,
-     "float32_preferred keeps a layer in float32, as do float16_preferred and bfloat16_preferred, with a warning"},
+     "T_preferred keeps a layer in T, which is float32, float16 or bfloat16; T_act_int_wht, T_act_fp8e4m3fn_wht and "
+     "T_act_fp4e2m1fn_wht also quantize the weights of a FullyConnected"},
+    {"enable_pass_deeply_set_unquantifiable", "false", truth, layers, followed,
+     "the layers that only rearrange a float layer's output stay in float too"},
+    {"quant_type", "disable", "", layers, followed,
+     "sets the widths and the float mode: w8a8, w16a16, fp16, bf16, or weight-only w4, w8 or wfp4 with perhaps afp16 "
+     "or abfp16 after it"},
+    {"set_qinvariant_for_start_nodes", "", "", model, followed,
+     "the ids of Input and Constant layers that hold whole numbers, and keep a scale of 1"},
+    {"cast_dtypes_for_lib", "false", truth, layers, followed,
+     "casts a layer's inputs to its own float type, or in a convolution, FullyConnected, MatMul or Eltwise to the "
+     "width "
+     "of its output"},
+    {"bias_bits", "32", "16..48", layers, followed,
+     "the width of the biases of a convolution or FullyConnected; 32 becomes 48 where it would clip"},
+    {"bias_effective_bits", "", "16..48", layers, followed,
+     "how many of their high bits count, the others being cleared; by default 32"},
+    {"bias_effective_bits_auto_adaption", "false", truth, layers, followed,
+     "clips the largest biases where that loses less than clearing would"},
+    {"min_compatible_zhouyi_target", "x2", "z1|z2|z3|x1|x2|x3|x3p|x3s", model, followed,
+     "before X2, all bits of a bias count by default; for X3 the IR is as for X2"},
+    {"multiplier_bits", "", "2..16", layers, followed,
+     "the width, at most 15, of the multipliers of a convolution, FullyConnected, MatMul or Eltwise; by default 8, or "
+     "15 "
+     "with wide operands"},
+    {"unify_shifts_for_aiff", "true", truth, layers, followed, "the channels of a layer share one shift"},
+    {"force_shift_positive", "false", truth, layers, followed, "moves a negative shift into its multiplier"},
+    {"remain_shift", "", "0..63", layers, followed,
+     "sums of wide operands take all but this much of their shift before the multiplier"},
+    {"optimize_wdc_for_x2", "false", truth, layers, followed,
+     "doubles the range of each group of weights, up to four times, until they compress by a tenth"},
     {"calibration_strategy_for_weight", "extrema", "", layers, followed,
      "extrema, mean, in_ir, Nstd, [R]percentile, [N]kld, [R]aciq_laplace, [R]aciq_gauss, "
      "weighted_scale_param[a,b,c,d], or mse"},
@@ -107,6 +137,13 @@ inline constexpr auto all = std::to_array<field>({
      "makes GELU, SILU and the like into x * table(x), from 2^21 elements up"},
     {"enable_pass_convert_resize_to_convolution", "false", truth, layers, followed,
      "makes a bilinear Resize into a convolution"},
+    {"resize_degrade_to_nearest", "false", truth, layers, followed, "an integer Resize takes the nearest element"},
+    {"enable_pass_scaled_dot_product_attention", "false", truth, model, followed,
+     "makes a MatMul, a Softmax and a MatMul into one SDPAttention; in integers, only those with no mask and a "
+     "symmetric output"},
+    {"enable_pass_tune_op_softmax", "[0][0]", "", layers, followed,
+     "[1,ADJUST_Q] makes an integer softmax work in powers of two, and [2,BITS] sets the width of its table, which is "
+     "otherwise 16"},
     {"unify_scales_for_multi_inputs_operators", "", "", layers, followed,
      "[(TYPE,DEPTH,THRESHOLD,max|min|avg|out|skip),...] gives the inputs of such layers one scale"},
     {"featuremap_tiling_param", "", "", model, followed, "[(FIRST,LAST,ROWS,COLUMNS),...] tiles those layers, by id"},
@@ -117,6 +154,15 @@ inline constexpr auto all = std::to_array<field>({
     {"featuremap_splits_overlap_rate", "50", "0..100", model, followed, "by how many percent tiles may overlap"},
     {"featuremap_splits_concat_blk", "3", "2..1024", model, followed, "the most inputs of a Concat that joins tiles"},
     {"perf_mode_for_lib", "true", truth, layers, followed, "is written as each layer's is_perf_mode"},
+    {"enable_ds", "false", truth, layers, followed,
+     "requires that the float IR's dynamic shapes are kept, and gives an open batch the symbol 'batch'"},
+    {"ds_output_shape_constant", "disable", "", layers, followed,
+     "all, or a list such as [1,0]: the outputs whose ds_output_shape is their fixed shape"},
+    {"ds_parameter_constant", "disable", "disable|default", layers, followed,
+     "default does the same for a layer's other ds_ attributes"},
+    {"fake_quant_scopes_for_debug", "", "", model, followed,
+     "[(FIRST,LAST),...]: layers that are compared and scored in float, though written in integers"},
+    {"fake_quant_operators_for_debug", "", "", model, followed, "the same, for a list of types"},
     {"similarity_data_num", "1", natural, model, followed, "on how many samples each layer is compared with float"},
     {"write_similarity_to_ir", "false", truth, model, followed, "writes the results as D_cos and D_mse"},
     {"dump", "false", truth, model, followed, "saves each layer's output for one sample, in float and as codes"},
@@ -129,46 +175,20 @@ inline constexpr auto all = std::to_array<field>({
     {"unify_scales_for_concat", "false", truth, model, same_result, concat_is_unified},
     {"unify_scales_for_concat_threshold", "1.05", "0.0..1e9", model, same_result, concat_is_unified},
     {"unify_scales_for_concat_max_depth", "20", natural, model, same_result, concat_is_unified},
+    {"unify_scales_for_kvc_concat", "false", truth, layers, same_result, concat_is_unified},
+    {"activation_block_size", "256", positive, layers, same_result, one_scale},
+    {"activation_perchannel_min_elements", "1", natural, model, same_result, one_scale},
+    {"regularize_activation_perchannel_scales", "disable", "", layers, same_result, one_scale},
     {"enable_pass_detect_inf_mask_nodes", "false", truth, model, same_result, "attention masks are always found"},
     {"without_batch_dim", "false", truth, model, same_result,
      "the shapes tell whether a sample lacks the batch's axis"},
 
-    {"bias_bits", "32", "16..48", layers, warned, wide_biases, "48"},
-    {"bias_effective_bits", "", "16..48", layers, warned, wide_biases, "32"},
-    {"bias_effective_bits_auto_adaption", "false", truth, layers, warned, wide_biases},
-    {"multiplier_bits", "", "2..16", layers, warned, "multipliers have 8 bits, and 15 behind wide operands"},
-    {"unify_shifts_for_aiff", "true", truth, layers, warned, "the channels of a layer always share one shift"},
-    {"remain_shift", "", "0..63", layers, warned, "wide sums are shifted once, at the end"},
-    {"force_shift_positive", "false", truth, layers, warned, "a shift may be negative"},
-    {"quant_type", "disable", "", layers, warned,
-     "presets are not applied; set weight_bits and activation_bits, or try fp8 with 'requant quantize --scheme fp8'"},
-    {"weight_block_size", "256", positive, layers, warned,
-     "weights in blocks cannot be written as Compass IR; use 'requant quantize --scheme w4b32a8' and a .rq file"},
-    {"activation_block_size", "256", positive, layers, warned, one_scale},
-    {"activation_perchannel_min_elements", "1", natural, model, warned, one_scale},
-    {"regularize_activation_perchannel_scales", "disable", "", layers, warned, one_scale},
-    {"fake_quant_scopes_for_debug", "", "", model, warned, debug_in_float},
-    {"fake_quant_operators_for_debug", "", "", model, warned, debug_in_float},
-    {"unify_scales_for_kvc_concat", "false", truth, layers, warned,
-     "a cache and the input that joins it get a scale that covers both"},
-    {"with_winograd", "false", truth, layers, warned, "convolutions are written in their direct form"},
-    {"enable_pass_tune_op_softmax", "[0][0]", "", layers, warned, "softmax has one form, with a table of exp"},
+    {"with_winograd", "false", truth, layers, warned,
+     "convolutions keep their direct form, which is the more exact and runs on every target"},
     {"enable_pass_tune_op_complicated_activations", "[0][0]", "", layers, warned,
-     "an activation is a table in integers, and exact in float"},
-    {"enable_pass_deeply_set_unquantifiable", "false", truth, layers, warned,
-     "only the layers that trigger_float_op picks stay in float"},
-    {"min_compatible_zhouyi_target", "x2", "z1|z2|z3|x1|x2|x3|x3p|x3s", model, warned, "the IR is written as for X2"},
-    {"cast_dtypes_for_lib", "false", truth, layers, warned, pass_is_absent},
-    {"resize_degrade_to_nearest", "false", truth, layers, warned, pass_is_absent},
-    {"optimize_wdc_for_x2", "false", truth, layers, warned, pass_is_absent},
-    {"enable_pass_scaled_dot_product_attention", "false", truth, model, warned, pass_is_absent},
+     "it picks the X3's approximations of float activations, and these stay exact"},
 
     {"qconfig", "", "text", model, refused, "a Python class cannot run; give the same settings in opt_config"},
-    {"set_qinvariant_for_start_nodes", "", "", model, refused,
-     "give those layers an integer layer_top_type in the float model, and they keep a scale of 1"},
-    {"enable_ds", "false", truth, layers, refused, shapes_are_static},
-    {"ds_output_shape_constant", "disable", "", layers, refused, shapes_are_static},
-    {"ds_parameter_constant", "disable", "", layers, refused, shapes_are_static},
     {"compat_quantized_model", "false", truth, model, refused, needs_closed_library},
     {"compat_quantized_model_strategy", "8bsymweightunchange", "", model, refused, needs_closed_library},
     {"compat_quantized_model_eliminate_cast", "true", truth, model, refused, needs_closed_library},

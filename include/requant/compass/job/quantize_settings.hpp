@@ -7,11 +7,13 @@
 #include <iterator>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include <requant/compass/job/float_mode.hpp>
 #include <requant/compass/job/source_model.hpp>
 #include <requant/evaluate/metrics.hpp>
 #include <requant/evaluate/metrics/arguments.hpp>
@@ -52,9 +54,15 @@ struct aspect {
   void (*set)(const word_list& values, configuration& config, layer_settings& settings);
 };
 
+/// Only a weight-only layer has blocks.
 REQUANT_LAZY void set_weights(const word_list& values, configuration&, layer_settings& settings) {
-  settings.weights = scheme_called(values[0], values[1]);
-  require(settings.weights->scales != granularity::per_block, field_called("weight_block_size").note);
+  scheme& chosen = settings.weights.emplace(scheme_called(values[0], values[1]));
+  if (chosen.scales != granularity::per_block) return;
+  if (within("trigger_float_op", [&] { return float_mode(values[3]); }).weights == weight_kind::floats) {
+    chosen.scales = granularity::per_channel;
+  } else {
+    chosen.block_size = spelling::number<int>(values[2]);
+  }
 }
 
 REQUANT_LAZY void set_activations(const word_list& values, configuration& config, layer_settings& settings) {
@@ -67,8 +75,35 @@ REQUANT_LAZY void set_activations(const word_list& values, configuration& config
   settings.activations = chosen;
 }
 
+/// Whether the X2's compression saves a tenth of these weights. It stores a code in 5/8 or 3/4 of its bits, and one
+/// that does not fit in three times as many.
+REQUANT_LAZY bool compresses(std::span<const float> weights, const scheme& codes, real_range range) {
+  const affine map = codes.fit(range);
+  return std::ranges::any_of(std::array{codes.bits * 5 / 8, codes.bits * 3 / 4}, [&](int kept) {
+    const auto misfits = std::ranges::count_if(weights, [&](float weight) {
+      return !code_range::of_width(kept, true).contains(map.quantize(weight, codes.codes()));
+    });
+    return 10 * kept * (std::ssize(weights) + 2 * misfits) < 9 * codes.bits * std::ssize(weights);
+  });
+}
+
+/// From the strategy, its momentum and its bins, and `optimize_wdc_for_x2`.
+REQUANT_LAZY calibrator weight_calibrator_called(const word_list& values) {
+  calibrator method = strategy_called(values[0], values[1], values[2], "1");
+  if (values[3] == "false") return method;
+  method.choose = [choose = method.choose](const distribution& numbers, const scheme& codes) {
+    const int most_doublings = codes.bits % 8 == 0 ? 4 : 0;  // other widths are not compressed
+    real_range range = choose(numbers, codes);
+    for (int done = 0; done < most_doublings && !compresses(numbers.weights, codes, range); ++done) {
+      range = {2 * range.min, 2 * range.max};
+    }
+    return range;
+  };
+  return method;
+}
+
 REQUANT_LAZY void set_weight_calibration(const word_list& values, configuration&, layer_settings& settings) {
-  settings.weight_calibration = strategy_called(values[0], values[1], values[2], "1");
+  settings.weight_calibration = weight_calibrator_called(values);
 }
 
 REQUANT_LAZY void set_calibration(const word_list& values, configuration& config, layer_settings& settings) {
@@ -92,20 +127,15 @@ inline void set_table_size(const word_list& values, configuration&, layer_settin
   settings.table_bits = spelling::number<int>(values[0]);
 }
 
-/// A final "!" overrides what the NPU's library supports, which is not consulted here.
-REQUANT_LAZY void set_float(const word_list& values, configuration& config, layer_settings& settings) {
-  const std::string mode = values[0].substr(0, values[0].find_last_not_of('!') + 1);
-  require(!mode.ends_with("_wht"), "'", mode, "' is not supported: a layer is either all float or all integer");
-  const std::size_t choice =
-      spelling::choice(mode, {"disable", "float32_preferred", "float16_preferred", "bfloat16_preferred"});
-  if (choice > 1) config.warn(text("trigger_float_op = ", mode, " keeps its layers in float32"));
-  settings.keep_in_float = choice > 0;
+REQUANT_LAZY void set_float(const word_list& values, configuration&, layer_settings& settings) {
+  settings.keep_in_float = float_mode(values[0]).is_float;
 }
 
 REQUANT_LAZY std::vector<aspect> aspects() {
-  return {{{"quantize_method_for_weight", "weight_bits"}, set_weights<>},
+  return {{{"quantize_method_for_weight", "weight_bits", "weight_block_size", "trigger_float_op"}, set_weights<>},
           {{"quantize_method_for_activation", "activation_bits", "force_dtype_int"}, set_activations<>},
-          {{"calibration_strategy_for_weight", "running_statistic_momentum", "histc_bins"}, set_weight_calibration<>},
+          {{"calibration_strategy_for_weight", "running_statistic_momentum", "histc_bins", "optimize_wdc_for_x2"},
+           set_weight_calibration<>},
           {{"calibration_strategy_for_activation", "running_statistic_momentum", "histc_bins",
             "trim_infinity_before_statistic"},
            set_calibration<>},

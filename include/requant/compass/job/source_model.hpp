@@ -14,9 +14,10 @@
 #include <requant/compass/ir.hpp>
 #include <requant/compass/ir/importer.hpp>
 #include <requant/compass/ir/origins.hpp>
-#include <requant/compass/job/configuration.hpp>
+#include <requant/compass/job/source_edits.hpp>
 #include <requant/core/function_ref.hpp>
 #include <requant/files/file.hpp>
+#include <requant/formats/onnx/read.hpp>
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/quantize/quantize_options.hpp>
@@ -28,13 +29,18 @@ class source_model {
   REQUANT_LAZY source_model(const configuration& config, const registry& operators) {
     const std::filesystem::path path = config["graph"];
     require(!path.empty(), "the field graph must name the model");
+    const auto whole = within(whole_field, [&] { return ids_in(config[whole_field]); });
+    for (const char* name : {"parser_input", "parser_input_shape", "parser_output"}) {
+      require(config[name].empty() || extension_of(path) == ".onnx", name, ": applies to an .onnx file alone");
+    }
     if (extension_of(path) == ".onnx" || extension_of(path) == ".rq") {
       require(config["bin"].empty(), "bin: ", path.string(), " holds its own constants");
-      network_ = extension_of(path) == ".rq" ? load_rq(path, operators) : load_onnx(path, operators);
+      network_ = extension_of(path) == ".rq" ? load_rq(path, operators) : parsed_onnx(path, config, operators);
       list_nodes_as_layers();
+      within(whole_field, [&] { declare_whole(network_, whole); });
     } else {
       binary_ = config["bin"].empty() ? compass_binary_path(path) : std::filesystem::path(config["bin"]);
-      read_ir(path, operators);
+      read_ir(path, whole, operators);
     }
     compass::for_each_layer(document_, [&](const layer& each) { layers_.push_back(&each); });
     index_.emplace(document_);
@@ -70,8 +76,20 @@ class source_model {
   }
 
  private:
-  REQUANT_LAZY void read_ir(const std::filesystem::path& path, const registry& operators) {
+  static constexpr std::string_view whole_field = "set_qinvariant_for_start_nodes";
+
+  REQUANT_LAZY static graph parsed_onnx(const std::filesystem::path& path, const configuration& config,
+                                        const registry& operators) {
+    graph model = read_onnx(path, operators);
+    follow_parser(model, config);
+    within(path.string(), [&] { tidy_onnx(model, operators); });
+    return model;
+  }
+
+  REQUANT_LAZY void read_ir(const std::filesystem::path& path, const std::set<std::int64_t>& whole,
+                            const registry& operators) {
     document_ = compass::read_document(path, binary_);
+    within(whole_field, [&] { declare_whole(document_.main, whole); });
     within(path.string(), [&] {
       network_ = compass::import_document(document_, operators);
       if (!document_.is_quantized) optimize(network_, operators);
@@ -94,6 +112,7 @@ class source_model {
     }
     for (const node& each : network_.nodes) {
       add(each.name, each.op, each.outputs);
+      if (each.has_input(0)) document_.main.layers.back().bottoms = {{.name = network_.values[each.inputs[0]].name}};
     }
   }
 

@@ -17,11 +17,14 @@
 #include <vector>
 
 #include <requant/compass/ir/exporter.hpp>
+#include <requant/compass/job/amend/amend.hpp>
 #include <requant/compass/job/global_calibration.hpp>
+#include <requant/compass/job/implied_settings.hpp>
 #include <requant/compass/job/layer_json.hpp>
 #include <requant/compass/job/parallel_batch.hpp>
 #include <requant/compass/job/quantize_settings.hpp>
 #include <requant/compass/job/scoring.hpp>
+#include <requant/compass/job/width_casts.hpp>
 #include <requant/compass/job/zhouyi_settings.hpp>
 #include <requant/compass/layers.hpp>
 #include <requant/core/some_names.hpp>
@@ -61,30 +64,42 @@ REQUANT_LAZY class job {
  private:
   void optimize_model() {
     require(!source_.is_quantized(), config_["graph"], ": is already quantized; skip_optimization = true scores it");
+    for (const layer* each : source_.layers()) {
+      within("quant_type", [&] { apply_preset(*each, config_); });
+    }
     if (!config_["opt_config"].empty()) read_layer_json(config_["opt_config"], source_, config_);
-    const quantize_options settings = quantize_settings();
-    const zhouyi_options passes = zhouyi_settings(config_, source_);
-    const auto spans =
-        within("featuremap_tiling_param", [&] { return tiled_layers_of(config_["featuremap_tiling_param"]); });
+    spread_float_modes(config_, source_);
+    quantize_options settings = quantize_settings();
+    const layer_filter simulated = simulated_layers(config_, source_);
+    passes_ = zhouyi_settings(config_, source_);
+    spans_ = within("featuremap_tiling_param", [&] { return tiled_layers_of(config_["featuremap_tiling_param"]); });
     statistics_ = within("statistic_file", [&] { return stored_statistics(); });
     const shared_source samples = within("calibration_data", [&] { return calibration_samples(); });
     check_outputs();
 
     graph model = source_.network();
-    run_passes(model, zhouyi_float_passes(passes), {}, operators_);
-    quantize_result made = quantized(std::move(model), *samples, settings);
-    result_.model = lowered(std::move(made.model), passes, spans);
+    run_passes(model, zhouyi_float_passes(passes_), {}, operators_);
+    if (config_.flag("save_statistic_info")) keep_statistics(model, *samples, settings);
+    quantize_result made = quantized(model, *samples, settings);
+    result_.model = made.model;
     result_.notes = std::move(made.notes);
     result_.warnings = std::move(made.warnings);
     warn_of_merged_layers(settings);
+    compass::document written = finished_ir(result_.model);
+    if (simulated) {
+      settings.layers.push_back({.layers = simulated, .keep_in_float = true});
+      made = quantized(model, *samples, settings);
+      const draft amended = drafted(made.model);
+      simulation_ = amended.computes_otherwise ? graph_of(amended.file, made.model, operators_) : made.model;
+    }
     compare_layers(made.reference, *samples);
-    write_ir();
+    write_ir(std::move(written));
     if (const std::filesystem::path file = output("_opt_template.json"); !is_given_as("opt_config", file)) {
       write_file(listed(file), layer_template(source_, config_, result_.layers));
     }
     if (config_.flag("dump")) {
       require(samples->size() > 0, "dump: there is no sample to run");
-      dump_layers(made.reference, result_.model, samples->sample(0), listed(config_["dump_dir"]), options_.running,
+      dump_layers(made.reference, measured(), samples->sample(0), listed(config_["dump_dir"]), options_.running,
                   operators_);
     }
   }
@@ -105,7 +120,11 @@ REQUANT_LAZY class job {
     settings.given_ranges = compass::given_ranges(source_.document());
     settings.refine = within("global_calibration", [&] { return refinements_of(config_, source_, options_); });
     settings.budget = within("mixed_precision_auto_search", [&] { return scorer_.budget(config_, source_.network()); });
-    return with_compass_layers(std::move(settings));
+    within(softmax_field, [&] { fix_softmax_outputs(settings, config_, source_); });
+    refine_weight_only_layers(settings, config_, source_, refined_);
+    settings = with_compass_layers(std::move(settings));
+    cast_for_library(settings.target, where_true("cast_dtypes_for_lib", config_, source_));
+    return settings;
   }
 
   std::optional<calibration_statistics> stored_statistics() const {
@@ -138,27 +157,34 @@ REQUANT_LAZY class job {
     return std::make_shared<sample_list>(std::move(samples));
   }
 
-  quantize_result quantized(graph model, data_source& samples, const quantize_options& settings) {
-    if (config_.flag("save_statistic_info")) {
-      const calibrate_options whole{.running = settings.running,
-                                    .progress = settings.progress,
-                                    .keeps_extremes = asks_for(settings, calibrator_needs::sample_order)};
-      const std::filesystem::path file = output("_statistic_info.stats");
-      if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
-      if (!is_given_as("statistic_file", file)) save_statistics(*statistics_, listed(file));
-    }
-    if (!statistics_) return quantize(std::move(model), samples, settings, operators_);
-    if (has_calibration_data()) return quantize(std::move(model), *statistics_, samples, settings, operators_);
-    return quantize(std::move(model), *statistics_, settings, operators_);
+  void keep_statistics(const graph& model, data_source& samples, const quantize_options& settings) {
+    const calibrate_options whole{.running = settings.running,
+                                  .progress = settings.progress,
+                                  .keeps_extremes = asks_for(settings, calibrator_needs::sample_order)};
+    const std::filesystem::path file = output("_statistic_info.stats");
+    if (!statistics_) statistics_ = calibrate(model, samples, whole, operators_);
+    if (!is_given_as("statistic_file", file)) save_statistics(*statistics_, listed(file));
   }
 
   /// A node that the target refuses is reported when the IR is written.
-  graph lowered(graph model, zhouyi_options passes, const std::vector<tiled_layers>& spans) const {
-    for (const tiled_layers& span : spans) {
-      passes.tiling.spans.push_back(within("featuremap_tiling_param", [&] { return nodes_of(span, model, source_); }));
+  quantize_result quantized(const graph& model, data_source& samples, const quantize_options& settings) {
+    refined_.clear();
+    quantize_result made = [&] {
+      if (!statistics_) return quantize(model, samples, settings, operators_);
+      if (has_calibration_data()) return quantize(model, *statistics_, samples, settings, operators_);
+      return quantize(model, *statistics_, settings, operators_);
+    }();
+    zhouyi_options passes = passes_;
+    for (const tiled_layers& span : spans_) {
+      passes.tiling.spans.push_back(
+          within("featuremap_tiling_param", [&] { return nodes_of(span, made.model, source_); }));
     }
-    return lower(std::move(model), zhouyi_target(passes, operators_), {}, operators_).model;
+    made.model = lower(std::move(made.model), zhouyi_target(passes, operators_), {}, operators_).model;
+    return made;
   }
+
+  /// What is compared and scored: the result, but with the layers of the `fake_quant_` fields in float.
+  const graph& measured() const { return simulation_ ? *simulation_ : result_.model; }
 
   /// A pass may have merged a layer into its neighbour, such as an activation into a convolution.
   void warn_of_merged_layers(const quantize_options& settings) {
@@ -180,7 +206,7 @@ REQUANT_LAZY class job {
   void compare_layers(const graph& reference, data_source& samples) {
     const std::size_t count = std::min(config_.count("similarity_data_num"), samples.size());
     if (count == 0) return;
-    layer_comparer<> comparer(reference, result_.model, options_.running, operators_);
+    layer_comparer<> comparer(reference, measured(), options_.running, operators_);
     for (std::size_t index = 0; index < count; ++index) {
       comparer.add(samples.sample(index));
     }
@@ -195,24 +221,39 @@ REQUANT_LAZY class job {
     std::ranges::reverse(result_.layers);
   }
 
-  void write_ir() {
-    graph model = result_.model;
-    if (batch_) within("modify_batch_dim", [&] { set_batch(model, *batch_, operators_); });
-    if (copies_ > 1) {
-      const auto axis = static_cast<std::int64_t>(config_.count("data_batch_dim"));
-      model = within("export_parallel_batch", [&] { return with_parallel_batch(model, *copies_, axis, operators_); });
-    }
-    compass::document written = within("the quantized model cannot be written as Compass IR", [&] {
+  draft drafted(graph model) const {
+    compass::document file = within("the quantized model cannot be written as Compass IR", [&] {
       return compass::export_document(std::move(model), config_["model_name"], operators_);
     });
-    const auto measured = by_name(result_.layers);
+    draft written(std::move(file), config_, source_);
+    amend(written, refined_);
+    return written;
+  }
+
+  graph rebatched(graph model) const {
+    if (batch_) within("modify_batch_dim", [&] { set_batch(model, *batch_, operators_); });
+    if (copies_ <= 1) return model;
+    const auto axis = static_cast<std::int64_t>(config_.count("data_batch_dim"));
+    return within("export_parallel_batch", [&] { return with_parallel_batch(model, *copies_, axis, operators_); });
+  }
+
+  /// `model` then computes what that IR does, at its own batch.
+  compass::document finished_ir(graph& model) {
+    draft written = drafted(rebatched(model));
+    written.report(config_);
+    if (written.computes_otherwise) {
+      model = graph_of(batch_ || copies_ > 1 ? drafted(model).file : written.file, model, operators_);
+    }
+    return std::move(written.file);
+  }
+
+  void write_ir(compass::document written) {
+    const auto similarities = by_name(result_.layers);
     compass::for_each_layer(written, [&](layer& each) {
       const layer* origin = source_.layer_of(each.name);
-      each.set("is_perf_mode",
-               origin != nullptr ? config_.of(*origin, "perf_mode_for_lib") : config_["perf_mode_for_lib"]);
       if (origin == nullptr || !config_.flag("write_similarity_to_ir")) return;
-      const auto found = measured.find(origin->name);
-      if (found == measured.end()) return;
+      const auto found = similarities.find(origin->name);
+      if (found == similarities.end()) return;
       each.set("D_cos", found->second->cosine);
       each.set("D_mse", found->second->mean_squared_error);
     });
@@ -229,7 +270,7 @@ REQUANT_LAZY class job {
       scorer_.score(original, original, result_.scores, &compass_score::original);
     }
     if (has_quantized && config_.flag("eval_optimized_model")) {
-      scorer_.score(result_.model, original, result_.scores, &compass_score::quantized);
+      scorer_.score(measured(), original, result_.scores, &compass_score::quantized);
     }
     std::erase_if(result_.scores, [](const compass_score& score) { return !score.original && !score.quantized; });
     if (config_.flag("record_debug_acc_info") && !result_.scores.empty()) record_scores();
@@ -283,6 +324,10 @@ REQUANT_LAZY class job {
   source_model source_;
   scorer<> scorer_;
   std::optional<calibration_statistics> statistics_;
+  zhouyi_options passes_;
+  std::vector<tiled_layers> spans_;
+  std::vector<refined_weights> refined_;
+  std::optional<graph> simulation_;
   compass_result result_;
 };
 

@@ -256,6 +256,7 @@ REQUANT_LAZY void write_matmul(node_export& out) {
   layer& added = out.add("MatMul", {out.bottom(0), out.bottom(1)}, {out.top()});
   added.set("trans_a", false);
   added.set("trans_b", op.transpose_b && out.bottom(1).rank() > 1);
+  added.folded_factor = op.alpha;
   if (out.is_exact()) return set_multiplier(added, matmul_multiplier(out));
   if (op.alpha != 1) added.set("fused_multiplier", op.alpha);
 }

@@ -110,13 +110,13 @@ REQUANT_LAZY void exact_softmax(layer_import& in) {
   in.set_top(0, clamped(in, softmax_by_powers(in, below), fraction_bits >= 8 ? top.format.codes() : top.codes));
 }
 
-/// The entries have 16 bits, which leaves as many for the reciprocal of their sum.
-REQUANT_LAZY tensor exponential_table(const port& x) {
+/// Entries of 16 bits leave as many for the reciprocal of their sum.
+REQUANT_LAZY tensor exponential_table(const port& x, int entry_bits = 16) {
   const int table_bits = std::min(x.format.bits, 10);
   const double step = power_of_two(x.format.bits - table_bits) / x.scale;
   shape table(std::size_t{1} << table_bits);
   for (std::size_t i = 0; i < table.size(); ++i) {
-    table[i] = std::lround(65535 * std::exp(-step * static_cast<double>(table.size() - 1 - i)));
+    table[i] = std::lround(((1 << entry_bits) - 1) * std::exp(-step * static_cast<double>(table.size() - 1 - i)));
   }
   return vector_tensor(table);
 }
