@@ -52,7 +52,8 @@ class constant_reader {
 
 /// Turns the four keys that describe the constant `key`, or the list `key_0`, `key_1`, ..., into its contents.
 REQUANT_LAZY void take_constant(layer& result, const std::string& key, constant_reader& binary) {
-  const bool are_float_weights = key == "weights" && result.is_weighted() && result.top().is_float();
+  const bool are_float_weights =
+      (key == "weights" || key == "weights_zp") && result.is_weighted() && result.top().is_float();
   const auto formats = result.list_of(key + "_type", are_float_weights ? &to_weight_format<> : &to_format<>);
   const shape offsets = result.integers(key + "_offset");
   const shape sizes = result.integers(key + "_size");

@@ -71,8 +71,11 @@ REQUANT_LAZY tensor real_weights(const layer& source) {
   const std::span weights = reals.values<float>();
   require(weights.size() % scales.size() == 0 && weights.size() % zps.size() == 0, "the scales do not fit the weights");
   require(std::ranges::all_of(scales, [](double scale) { return scale > 0; }), "'weights_scale' must be positive");
-  if (source.stored("weights").format == float8_weights) decode_patterns<float8_e4m3>(weights);
-  if (source.stored("weights").format == float4_weights) decode_patterns<float4_e2m1>(weights);
+  const element_format& format = source.stored("weights").format;
+  if (format == float8_weights || format == float4_weights) {
+    require(std::ranges::count(zps, 0.0) == std::ssize(zps), "weights of ", format.name, " have no zero point");
+    (format == float8_weights ? decode_patterns<float8_e4m3> : decode_patterns<float4_e2m1>)(weights);
+  }
   for (std::size_t i = 0; i < weights.size(); ++i) {
     weights[i] = static_cast<float>((weights[i] + zps[i / (weights.size() / zps.size())]) /
                                     scales[i / (weights.size() / scales.size())]);

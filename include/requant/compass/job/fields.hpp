@@ -90,9 +90,7 @@ inline constexpr auto all = std::to_array<field>({
     {"set_qinvariant_for_start_nodes", "", "", model, followed,
      "the ids of Input and Constant layers that hold whole numbers, and keep a scale of 1"},
     {"cast_dtypes_for_lib", "false", truth, layers, followed,
-     "casts a layer's inputs to its own float type, or in a convolution, FullyConnected, MatMul or Eltwise to the "
-     "width "
-     "of its output"},
+     "casts a layer's inputs to a float type or a width of codes that the NPU's library has for it"},
     {"bias_bits", "32", "16..48", layers, followed,
      "the width of the biases of a convolution or FullyConnected; 32 becomes 48 where it would clip"},
     {"bias_effective_bits", "", "16..48", layers, followed,

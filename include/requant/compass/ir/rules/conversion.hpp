@@ -5,6 +5,7 @@
 
 #include <requant/compass/ir/integer_steps.hpp>
 #include <requant/compass/ir/operands.hpp>
+#include <requant/compass/ir/weighted_layer.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/quant/arithmetic.hpp>
 
@@ -12,7 +13,8 @@ namespace requant::detail::compass {
 
 REQUANT_LAZY void import_constant(layer_import& in) {
   const shape& extents = in.layer.top().extents;
-  const value_id weights = in.stored("weights");
+  const bool is_weight_only = in.layer.top().is_float() && !in.layer.stored("weights").format.is_float();
+  const value_id weights = is_weight_only ? in.named_constant("weights", real_weights(in.layer)) : in.stored("weights");
   in.set_top(0,
              in.layer.constant("weights").extents() == extents ? weights : in.reshape(weights, {in.integers(extents)}));
 }

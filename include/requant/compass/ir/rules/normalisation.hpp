@@ -52,8 +52,9 @@ REQUANT_LAZY void normalise_last_axes(layer_import& in, std::string_view op, axi
   const shape moved = permuted(weighted.extents, order);
   const shape channels(moved.end() - std::ssize(weighted.axes), moved.end());
   const auto parameter = [&](std::string_view key, float absent) {
-    const tensor given =
-        in.layer.has_constant(key) ? reshaped(in.layer.constant(key), channels) : scalar_tensor(absent);
+    tensor given = scalar_tensor(absent);
+    if (in.layer.has_constant(key))
+      given = reshaped(key == "weights" ? real_weights(in.layer) : in.layer.constant(key), channels);
     return in.named_constant(key, broadcast_to(converted(given, dtype::float32), channels));
   };
   attributes["epsilon"] = in.layer.real("epsilon");

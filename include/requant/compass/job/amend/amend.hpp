@@ -44,7 +44,8 @@ REQUANT_LAZY void amend(draft& written, std::span<const refined_weights> refined
   amend_float_types(written);
   amend_dynamic_shapes(written);
   compass::for_each_layer(written.file, [&](layer& subject) {
-    subject.set("is_perf_mode", written.setting(subject, "perf_mode_for_lib"));
+    const bool needs_table = subject.type == "SDPAttention" && subject.is_float();  // for its fast form
+    subject.set("is_perf_mode", !needs_table && written.flag(subject, "perf_mode_for_lib"));
   });
 }
 
