@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include <requant/compass/job/cfg_file.hpp>
+#include <requant/compass/job/build_cfg.hpp>
 #include <requant/compass/job/configuration.hpp>
 #include <requant/files/file.hpp>
 
@@ -36,7 +36,7 @@ TEST_CASE("a .cfg file reads the same however it was saved") {
            "# a comment\r[Common]\rgraph = my models/a.txt\xC2\xA0\rweight_bits = 8 & <[(0,3)]:4>\r",
            "[Common]\ngraph = my models/a.txt\nweight_bits = 8 &\n    <[(0,3)]:4>\n",
        }) {
-    CHECK(cfg_reader::read(contents) == clean);
+    CHECK(job_fields(cfg_reader::read(contents)) == clean);
   }
 }
 
@@ -45,12 +45,39 @@ TEST_CASE("a .cfg file that could be misread is refused, with its line") {
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\nbin = a\nBin = b"), Contains("line 3: bin is given twice"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\nmodel_name = a # b"), Contains("a line of its own"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\noutput_dir = \"a\""), Contains("quotes"));
-  CHECK_THROWS_WITH(cfg_reader::read("[Common]\n[Optimizer]"), Contains("not [Optimizer]"));
+  CHECK_THROWS_WITH(cfg_reader::read("[Common]\n[Optimiser]"), Contains("not [Optimiser]"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\ndump"), Contains("expected 'field = value'"));
   CHECK_THROWS_WITH(cfg_reader::read("# a\r[Common]\rdump"), Contains("line 3: expected"));
   CHECK_THROWS_WITH(cfg_reader::read(std::string_view("\xFF\xFE[\0C\0", 6)), Contains("UTF-16"));
   CHECK_THROWS_WITH(cfg_reader::read("[Common]\nbin =\u00A0x"), Contains("no-break space"));
   CHECK_THROWS_WITH(cfg_reader::read(""), Contains("no [Common]"));
+}
+
+fields of_build_cfg(const std::string& parser, const std::string& optimizer) {
+  return job_fields(cfg_reader::read("[Common]\nmode = build\n[Parser]\nmodel_name = net\n" + parser +
+                                     "\n  [optimizer]\n" + optimizer + "\n[GBuilder]\noutputs = 'net.cix' # ours\n"));
+}
+
+TEST_CASE("a build.cfg gives the fields of [Optimizer], and the model of [Parser]") {
+  const std::string onnx = "input_model = net.onnx\ninput = a,b\ninput_shape = [1, 3],[1]\noutput_dir = parsed";
+  CHECK(of_build_cfg(onnx, "output_dir = out") == fields{{"graph", "net.onnx"},
+                                                         {"model_name", "net"},
+                                                         {"output_dir", "out"},
+                                                         {"parser_input", "a,b"},
+                                                         {"parser_input_shape", "[1, 3],[1]"},
+                                                         {"parser_output", ""}});
+  CHECK(of_build_cfg(onnx, "graph = own.txt\nmodel_name = own") == fields{{"graph", "own.txt"}, {"model_name", "own"}});
+  CHECK_THROWS_WITH(job_fields(cfg_reader::read("[Common]\nweight_bits = 4\n[Optimizer]")),
+                    Contains("weight_bits is under [Common]"));
+}
+
+TEST_CASE("a build.cfg needs the Parser's IR where the ONNX model would be another") {
+  CHECK_THROWS_WITH(
+      of_build_cfg("input_model = net.onnx", "weight_bits = 8 & <[ (3,4)]:16>"),
+      Contains("weight_bits counts layers as the Parser does, so the job needs the Parser's float IR, and "
+               "there is no net.txt"));
+  CHECK_THROWS_WITH(of_build_cfg("input_model = net.pb", ""), Contains("not an .onnx file"));
+  CHECK_THROWS_WITH(of_build_cfg("input_model = net.onnx\ndetection_postprocess = yolo", ""), Contains("adds layers"));
 }
 
 TEST_CASE("ids come before types and types before names, whatever their order, and the JSON before all") {

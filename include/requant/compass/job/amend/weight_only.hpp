@@ -17,10 +17,20 @@
 
 namespace requant::detail::cfg {
 
-/// What `global_calibration` has made of a layer whose float weights are `original`.
+/// What `global_calibration` has made of a layer.
 struct refined_weights {
-  shared_tensor original;
+  const layer* origin = nullptr;
+  shared_tensor weights;  ///< as they were
+  shared_tensor biases;   ///< likewise; null if there were none
   tuned_layer tuned;
+
+  /// A pass may have changed the layer since, or split it.
+  REQUANT_LAZY bool fits(const layer& written, const source_model& source) const {
+    const tensor zeros(dtype::float32, written.constant("biases").extents());
+    return origin == source.layer_of(written.name) &&
+           std::ranges::equal(weights->bytes(), written.constant("weights").bytes()) &&
+           std::ranges::equal((biases ? *biases : zeros).bytes(), written.constant("biases").bytes());
+  }
 };
 
 /// Refinements tune integer layers only. So these layers are integer ones until a last step, which leaves them in
@@ -33,13 +43,16 @@ REQUANT_LAZY void refine_weight_only_layers(quantize_options& settings, const co
   });
   const auto picks = [has_mode](const node& each) { return each.is<ops::linear>() && has_mode(each); };
   settings.layers.push_back({.layers = picks, .keep_in_float = false});
-  const auto hand_over = [&results](refinement_job& job) {
+  const auto hand_over = [&results, &source](refinement_job& job) {
     for_each_graph(job.calibrated.reference(), [&](const graph& part) {
       for (const node& each : part.nodes) {
         if (!job.covers(each)) continue;
         job.choices.float_nodes.insert(each.name);
         auto found = job.choices.tuned_layers.extract(each.name);
-        if (found) results.push_back({part.values[each.inputs[1]].constant, std::move(found.mapped())});
+        if (!found) continue;
+        results.push_back({source.layer_of(each.name), part.values[each.inputs[1]].constant,
+                           each.has_input(2) ? part.values[each.inputs[2]].constant : nullptr,
+                           std::move(found.mapped())});
       }
     });
   };
@@ -102,9 +115,8 @@ void store_small_floats(layer& subject, scheme wanted, const compass::element_fo
 
 REQUANT_LAZY void store_integers(layer& subject, const scheme& wanted, std::span<const refined_weights> refined,
                                  const draft& written) {
-  const auto found = std::ranges::find_if(refined, [&](const refined_weights& each) {
-    return std::ranges::equal(each.original->bytes(), subject.constant("weights").bytes());
-  });
+  const auto found =
+      std::ranges::find_if(refined, [&](const refined_weights& each) { return each.fits(subject, written.source); });
   const tuned_layer* tuned = found == refined.end() ? nullptr : &found->tuned;
   if (tuned != nullptr) {
     subject.set_constant("weights", *tuned->weights);
