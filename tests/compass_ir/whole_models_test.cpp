@@ -38,7 +38,7 @@ graph recurrent_model(network& net, const recurrent_case& given) {
   const bool is_lstm = given.op == "LSTM";
   const std::int64_t rows = std::int64_t{4} * (is_lstm ? 4 : given.op == "GRU" ? 3 : 1);
   const std::int64_t directions =
-      attribute_or<std::string>(given.attributes, "direction", "") == "bidirectional" ? 2 : 1;
+      detail::attribute_or<std::string>(given.attributes, "direction", "") == "bidirectional" ? 2 : 1;
   const bool is_batch_first = given.attributes.contains("layout");
   const shape state = is_batch_first ? shape{2, directions, 4} : shape{directions, 2, 4};
   node layer{.name = "layer", .op = given.op, .attributes = given.attributes};
@@ -79,6 +79,18 @@ TEST_CASE("a recurrent layer is the same when it is spelt out step by step, and 
       CHECK(pooled_db(model, unrolled, samples, output) > 110);
       CHECK(pooled_db(model, integers, samples, output) > 35);
     }
+  }
+}
+
+TEST_CASE("Ethos-U and TOSA take a recurrent layer in the same way") {
+  for (const char* const target : {"ethos-u", "tosa"}) {
+    CAPTURE(target);
+    network net;
+    const graph model = recurrent_model(net, {"LSTM"});
+    sample_list samples = net.samples(16, {5, 2, 3});
+    const graph integers = quantize(model, samples, for_target(target, {.scheme = "w8a8"})).model;
+    CHECK(float_nodes(integers).empty());
+    CHECK(pooled_db(model, integers, samples) > 25);
   }
 }
 

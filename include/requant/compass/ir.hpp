@@ -1,5 +1,5 @@
 // The Compass IR of Arm China's Zhouyi toolchain: a text file, and its constants in a .bin file of the same name.
-// docs/formats.md says what is supported.
+// docs/compass-ir.md says what is supported.
 #pragma once
 
 #include <filesystem>

@@ -15,7 +15,7 @@ namespace requant {
 REQUANT_API quantize_options with_compass_layers(quantize_options options) {
   if (options.arithmetic == arithmetic_kind::compass) {
     options.target.joins_in_codes = true;
-    options.target.float_rewrites.emplace_back(detail::unroll_recurrent);
+    options.target.float_rewrites.push_back(detail::unrolling());
   }
   options.target.restate = [](graph& model, std::span<const std::vector<shape>> sample_shapes,
                               const registry& operators, std::vector<std::string>& notes) {

@@ -14,6 +14,7 @@
 #include <requant/evaluate/quantize_result.hpp>
 #include <requant/graph/data_source.hpp>
 #include <requant/graph/graph.hpp>
+#include <requant/passes/float_rewrite.hpp>
 #include <requant/quantize/calibrate/calibrator.hpp>
 #include <requant/runtime/plan.hpp>
 
@@ -90,8 +91,7 @@ struct target_rules {
   /// What width costs there, against its cost here. It is above 1 where a tensor of 16 bits stays in float.
   double price_of_width = 1;
 
-  /// Before calibration, each may spell out in the float model what the target lacks. It then returns a note of that.
-  std::vector<std::function<std::optional<std::string>(graph& model)>> float_rewrites{};
+  std::vector<float_rewrite> float_rewrites{};
 
   /// Gives the model the target's own layers where they round in another way, and returns whether it changed any. The
   /// first of `sample_shapes` is the first sample's, and the rest are those of the samples that the result is checked

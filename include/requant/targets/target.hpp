@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/passes/float_rewrite.hpp>
 #include <requant/passes/pass_manager.hpp>
 
 namespace requant {
@@ -64,8 +65,8 @@ struct lowering_target {
   /// If set, the default scheme may give activations 16 bits. This is what they cost there, against their cost here.
   std::optional<double> price_of_16x8{};
 
-  /// For `target_rules::float_rewrites`.
-  std::vector<std::function<std::optional<std::string>(graph& model)>> float_rewrites{};
+  /// `for_target` has the quantizer apply these.
+  std::vector<float_rewrite> float_rewrites{};
 };
 
 namespace detail {

@@ -2,7 +2,7 @@
 #include <string>
 #include <string_view>
 
-#include <requant/compass/job/cfg_file.hpp>
+#include <requant/compass/job/build_cfg.hpp>
 #include <requant/compass/job/configuration.hpp>
 #include <requant/evaluate/metrics.hpp>
 #include <requant/quantize/calibrate/methods.hpp>
@@ -26,7 +26,7 @@ void scoping(input bytes) {
   try_each({
       [&] { cfg::scoped_value::read(words).of(subject); },
       [&] { cfg::scope(std::string(words)).contains(subject); },
-      [&] { cfg::configuration(cfg::cfg_reader::read(words)).of(subject, "weight_bits"); },
+      [&] { cfg::configuration(cfg::job_fields(cfg::cfg_reader::read(words))).of(subject, "weight_bits"); },
       [&] { layer_settings_called(words).layers(node{.name = layer_name, .op = "Conv"}); },
       [&] { detail::parse_scheme(std::string(words)); },
       [&] { calibrator_called(words); },

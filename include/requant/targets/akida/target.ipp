@@ -20,8 +20,7 @@ namespace requant {
 
 REQUANT_API lowering_target akida_target() {
   using namespace detail;
-  std::vector<pass> passes{optimizing_pass(),
-                           inexact(pattern_pass("share-input-codes", 0, litert::share_input_codes<>)),
+  std::vector<pass> passes{optimizing_pass(), inexact(pattern_pass("share-input-codes", 0, share_input_codes<>)),
                            recoding_pass("symmetric-bytes", akida::symmetric_bytes<>)};
   std::ranges::move(channel_last_passes(), std::back_inserter(passes));
   passes.insert(

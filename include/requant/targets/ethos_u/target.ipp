@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/formats/tflite/export/exporter.hpp>
+#include <requant/targets/common/unroll.hpp>
 #include <requant/targets/ethos_u/layers.hpp>
 #include <requant/targets/ethos_u/limits.hpp>
 #include <requant/targets/ethos_u/normalisations.hpp>
@@ -85,7 +86,8 @@ REQUANT_API lowering_target ethos_u_target(ethos_u_npu npu) {
           .last_passes = last.size(),
           .fit_ends = ethos_u::fit_ends<>,
           // The NPU takes two cycles for a product with 16 bits, and moves twice the bytes.
-          .price_of_16x8 = 2};
+          .price_of_16x8 = 2,
+          .float_rewrites = {unrolling()}};
 }
 
 REQUANT_API lowering_target ethos_u_target() {

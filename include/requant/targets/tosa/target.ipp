@@ -9,6 +9,8 @@
 
 #include <requant/formats/tosa/exporter.hpp>
 #include <requant/targets/common/share_transpose.hpp>
+#include <requant/targets/common/host.hpp>
+#include <requant/targets/common/unroll.hpp>
 #include <requant/targets/common/views.hpp>
 #include <requant/targets/common/windows.hpp>
 #include <requant/targets/litert/target.hpp>
@@ -21,9 +23,8 @@ namespace requant {
 
 REQUANT_API lowering_target tosa_target() {
   using namespace detail;
-  std::vector<pass> passes{optimizing_pass(),
-                           inexact(pattern_pass("share-input-codes", 0, litert::share_input_codes<>)), signing_pass(),
-                           recoding_pass("match-widths", tosa::operand_codes<>)};
+  std::vector<pass> passes{optimizing_pass(), inexact(pattern_pass("share-input-codes", 0, share_input_codes<>)),
+                           signing_pass(), recoding_pass("match-widths", tosa::operand_codes<>)};
   std::ranges::move(channel_last_passes(), std::back_inserter(passes));
   passes.insert(passes.end(), {pattern_pass("share-transpose", 1, share_transpose<>),
                                inexact(pattern_pass("join-as-words", 0, tosa::join_as_words<>)),
@@ -46,7 +47,8 @@ REQUANT_API lowering_target tosa_target() {
           .types = {dtype::int8, dtype::uint8, dtype::int16},
           .operators = {{{}, objection}},
           .weight_bits = 8,
-          .needs_fixed_shapes = true};
+          .needs_fixed_shapes = true,
+          .float_rewrites = {unrolling()}};
 }
 
 }  // namespace requant
