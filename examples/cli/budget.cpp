@@ -46,7 +46,9 @@ requant::quantize_budget budget_of(const arguments& given, const requant::graph&
                                   .max_bytes = given.budget.max_bytes};
   if (!budget.max_drop || judged_on == nullptr) return budget;
   const bool wants_labels = !given.data.labels.empty() || metric_of(given, true)->needs_labels();
-  const sample_labels labels = wants_labels ? open_labels(given.data, judged_on->stored(), model) : sample_labels{};
+  const bool reads_text = metric_of(given, true)->reads_text();
+  const sample_labels labels =
+      wants_labels ? open_labels(given.data, judged_on->stored(), model, reads_text) : sample_labels{};
   if (!labels.are_given() && metric_of(given, false)->needs_labels()) {
     throw usage_error("--metric " + given.budget.metric + " needs --labels, or class folders");
   }
@@ -58,7 +60,7 @@ requant::quantize_budget budget_of(const arguments& given, const requant::graph&
                       {.labels = labels.array(),
                        .reference = labels.are_given() ? nullptr : &in_float,
                        .carried = carried(given.data),
-                       .label_source = labels.from_files.get()});
+                       .label_source = labels.by_sample.get()});
     return metrics[0]->lower_is_better() ? -metrics[0]->result() : metrics[0]->result();
   };
   return budget;

@@ -76,12 +76,13 @@ void eval(const arguments& given) {
   sample_labels labels;
   const auto labelled = std::ranges::find_if(metrics, &requant::metric::needs_labels);
   if (!given.data.labels.empty() || labelled != metrics.end()) {
-    labels = open_labels(given.data, samples, model.model());
+    labels =
+        open_labels(given.data, samples, model.model(), std::ranges::all_of(metrics, &requant::metric::reads_text));
     if (!labels.are_given()) refuse_without_labels(names[static_cast<std::size_t>(labelled - metrics.begin())]);
   }
   requant::clipping_meter clipping(model.model());
   options.labels = labels.array();
-  options.label_source = labels.from_files.get();
+  options.label_source = labels.by_sample.get();
   options.clipping = &clipping;
   requant::evaluate(model, samples, metrics, options);
   warn_of_clipping(clipping);

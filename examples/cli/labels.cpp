@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -120,16 +121,17 @@ std::shared_ptr<label_files> labels_in_folder(const data_arguments& given, const
 
 }  // namespace
 
-sample_labels open_labels(const data_arguments& given, const sample_set& samples, const requant::graph& model) {
+sample_labels open_labels(const data_arguments& given, const sample_set& samples, const requant::graph& model,
+                          bool may_be_text) {
   const std::filesystem::path& path = given.labels;
   if (path.empty()) {
     if (samples.listing().classes.empty()) return {};
     return {.stacked = labels_of_folders(given, samples, model)};
   }
-  if (is_folder(path)) return {.from_files = labels_in_folder(given, samples)};
+  if (is_folder(path)) return {.by_sample = labels_in_folder(given, samples)};
   if (requant::sample_kind_of(path) != requant::sample_kind::arrays) return {.stacked = labels_of_text(path, samples)};
   within(path.string(), [&] { require_known_order(samples); });
-  return {.stacked = requant::load_array(path, "labels")};
+  return requant::load_labels(path, model, samples.size(), may_be_text);
 }
 
 }  // namespace cli

@@ -1,10 +1,7 @@
 // The labels of samples: from --labels, or from the class folders in which they lie.
 #pragma once
 
-#include <memory>
-#include <optional>
-
-#include <requant/graph/data_source.hpp>
+#include <requant/data/label_file.hpp>
 #include <requant/graph/graph.hpp>
 
 #include "commands.hpp"
@@ -12,16 +9,10 @@
 
 namespace cli {
 
-/// At most one of the two is set.
-struct sample_labels {
-  std::optional<requant::tensor> stacked{};            ///< the leading axis counts samples
-  std::shared_ptr<requant::data_source> from_files{};  ///< a file for each sample, so their shapes may differ
-
-  bool are_given() const noexcept { return stacked || from_files; }
-  const requant::tensor* array() const noexcept { return stacked ? &*stacked : nullptr; }
-};
+using requant::sample_labels;
 
 /// None if --labels is not given and there are no class folders.
-sample_labels open_labels(const data_arguments& given, const sample_set& samples, const requant::graph& model);
+sample_labels open_labels(const data_arguments& given, const sample_set& samples, const requant::graph& model,
+                          bool may_be_text = false);
 
 }  // namespace cli

@@ -100,7 +100,7 @@ requant::quantize_result quantize_as_asked(const arguments& given, const requant
   sample_labels labels;
   if (training && samples) {
     labels = open_labels(given.data, samples->stored(), model);
-    if (labels.from_files) throw usage_error("--labels: training takes classes in one file, not a folder");
+    if (labels.by_sample) throw usage_error("--labels: training takes classes in one array, not a folder or several");
     training->labels = labels.array();
     options.refine.push_back(requant::finetuning(*training));
   }

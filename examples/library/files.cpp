@@ -1,5 +1,6 @@
 // Files, and the samples in them.
 #include <requant/data/data_files.ipp>
+#include <requant/data/label_file.ipp>
 #include <requant/data/model_inputs.ipp>
 #include <requant/data/numpy.ipp>
 #include <requant/data/sample_files.ipp>

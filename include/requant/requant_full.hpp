@@ -12,6 +12,7 @@
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/core/named_choices.hpp>
 #include <requant/data/data_files.hpp>
+#include <requant/data/label_file.hpp>
 #include <requant/data/model_inputs.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/data/sample_files.hpp>

@@ -56,6 +56,15 @@ function(test_labels)
   expect_match("${out}" "^top1 +66.67 %")
   fails(1 "--order" ${scoring} --data photos --labels ${fixtures}/one-hot.npy)
 
+  set(pickled ${fixtures}/pickled.npy)
+  succeeds(${scoring} --data ${pickled} --labels ${pickled})
+  expect_match("${out}" "^top1 +66.67 %")
+  succeeds(eval ${fixtures}/colour.onnx --metric text-accuracy --data ${pickled} --labels ${fixtures}/lines.npy)
+  expect_match("${out}" "^text-accuracy +66.67 %")
+  fails(1 "lines.npy: holds strings" ${scoring} --data ${pickled} --labels ${fixtures}/lines.npy)
+  succeeds(quantize ${fixtures}/colour.onnx --calib ${pickled} -o colour.rq)
+  succeeds(run colour.rq --input ${pickled} -o scores.npy)
+
   refuses("line 1: 'a' is not a number; a class is given by its index" "img1,a\nimg2,b\nimg10,c\n")
 
   copy_fixture(red.png classes/a/1.png)

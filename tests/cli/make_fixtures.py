@@ -92,6 +92,9 @@ def write_arrays() -> None:
     np.save(FOLDER / "steps-loud.npy", 255 * np.load(FOLDER / "steps.npy"))
     np.save(FOLDER / "steps-nan.npy", np.array([[1, 2], [3, np.nan]], np.float32))
     np.save(FOLDER / "one-hot.npy", np.eye(3, dtype=np.float32)[[0, 2, 2]])
+    pickled = {"image": np.eye(3, dtype=np.float32).reshape(3, 3, 1, 1), "labels": [0, 2, 2], "note": "three colours"}
+    np.save(FOLDER / "pickled.npy", np.array(pickled))
+    np.save(FOLDER / "lines.npy", ["", "0", "x"])
 
 
 if __name__ == "__main__":

@@ -123,13 +123,6 @@ TEST_CASE_FIXTURE(data_fixture, "one sample comes from raw files, or is zeros") 
   CHECK_THROWS_WITH(load_inputs(model, {}, {{2, 3}}), Contains("does not fit input 'x0'"));
 }
 
-TEST_CASE_FIXTURE(data_fixture, "what needs Python is refused, with what to do instead") {
-  expect_inputs({{1}});
-  CHECK_THROWS_WITH(load_array("tests/data/fixtures/oddities.npz", "objects"), Contains("numpy.savez("));
-  CHECK_THROWS_WITH(open("MpiiDataset", "a.npy"), Contains("for NumpyDataset"));
-  CHECK_THROWS_WITH(make_metric("FcosmAPMetric", builtin_compass_metrics()), Contains("FcosmAPMetric: not supported"));
-}
-
 using scored_pair = std::pair<std::vector<tensor>, std::vector<tensor>>;
 
 double compass_figure(std::string_view name, const std::vector<scored_pair>& samples) {
@@ -173,6 +166,41 @@ TEST_CASE("Compass's detectors have labels with the top first, and boxes in grou
   CHECK(compass_figure("mAPMetric(90,1)", {{outputs, {tall}}}) == 0.5);
   outputs[3] = row({1, 3});
   CHECK_THROWS_WITH(compass_figure("mAPMetric", {{outputs, {tall}}}), Contains("more boxes than they hold"));
+}
+
+TEST_CASE("Compass's detectors take labels in fractions, count class 0, and judge a batch's pictures apart") {
+  const tensor tall = floats({1, 5}, {0, 0, 0, 0.5F, 0.25F});
+  CHECK(compass_figure("YOLOV5onnxmAPMetric", {{{floats({1, 1, 6}, {80, 160, 160, 320, 0.9F, 0.9F})}, {tall}}}) == 1);
+  CHECK(compass_figure("YOLOV4tflitemAPMetric",
+                       {{{floats({1, 1, 4}, {64, 128, 128, 256}), floats({1, 1, 2}, {0.9F, 0})}, {tall}}}) == 1);
+
+  // The second picture's object is found only in the first.
+  const tensor found = floats({2, 1, 6}, {1, 4, 2, 8, 0.9F, 0.9F, 0, 0, 0, 0, 0, 0});
+  CHECK(compass_figure("YOLOV5onnxmAPMetric", {{{found}, {floats({2, 1, 5}, {-1, 0, 0, 0, 0, 0, 0, 0, 8, 2})}}}) == 0);
+}
+
+TEST_CASE("a sample that holds the model's last output is the same in any order") {
+  const graph model;
+  std::size_t runs = 0;
+  const auto run = [&](const std::vector<tensor>& inputs) {
+    ++runs;
+    return inputs;
+  };
+  fed_back_samples<> sums(
+      {.model = model, .run = run}, {true, false, false, true, false},
+      [](std::size_t index, const std::vector<tensor>& last) {
+        return std::vector{row({static_cast<float>(index) + (last.empty() ? 0 : last[0].values<float>()[0])})};
+      });
+  const std::vector<float> expected{0, 1, 3, 3, 7};
+  for (const std::size_t index : {2, 4, 1, 2, 2, 0}) {
+    CHECK(sums.sample(index).at(0) == row({expected[index]}));
+  }
+  CHECK(runs == 5);
+}
+
+TEST_CASE("speech that is too long is cut, and so is its length") {
+  const std::vector<tensor> inputs = padded_speech{2, 1}({floats({4, 1}, {1, 2, 3, 4})});
+  CHECK(inputs == std::vector{floats({2, 1}, {1, 2}), scalar_tensor<std::int64_t>(1)});
 }
 
 TEST_CASE("ROCMetric adds each embedding to its mirror image, and takes the first quarter of the labels") {

@@ -27,7 +27,7 @@ TEST_CASE("every type, byte order, axis order and version that NumPy writes read
   REQUIRE(file.names().size() == 25);
   for (std::size_t index = 0; index < file.names().size(); ++index) {
     CAPTURE(file.names()[index]);
-    detail::stored_array array = file.open(index);
+    detail::array_column array = file.open(index);
     CHECK(detail::converted(array.whole(), dtype::float32) == counting({2, 3, 4}));
     CHECK(detail::converted(array.sample(1), dtype::float32) == counting({3, 4}, 12));
     CHECK(detail::converted(array.sample(0), dtype::float32) == counting({3, 4}));
@@ -38,7 +38,7 @@ TEST_CASE("every type, byte order, axis order and version that NumPy writes read
 }
 
 TEST_CASE("a compressed array reads forwards and backwards") {
-  detail::stored_array array = detail::array_file(fixtures / "compressed.npz").open(0);
+  detail::array_column array = detail::array_file(fixtures / "compressed.npz").open(0);
   for (const int index : {1, 0, 1, 1}) {
     CHECK(array.sample(index) == counting({3, 4}, 12.0F * static_cast<float>(index)));
   }
@@ -47,11 +47,10 @@ TEST_CASE("a compressed array reads forwards and backwards") {
 TEST_CASE("what is not an array of real numbers is refused by name") {
   const fs::path oddities = fixtures / "oddities.npz";
   CHECK_THROWS_WITH(load_array(oddities, "strings"), Contains("oddities.npz: array 'strings': holds strings"));
-  CHECK_THROWS_WITH(load_array(oddities, "objects"), Contains("pickled"));
+  CHECK_THROWS_WITH(load_array(oddities, "objects"), Contains("arrays of unequal shapes"));
   CHECK_THROWS_WITH(load_array(oddities, "complex"), Contains("complex numbers"));
   CHECK_THROWS_WITH(load_array(oddities, "records"), Contains("named fields"));
   CHECK_THROWS_WITH(load_array(oddities, "absent"), Contains("has no array 'absent', only [flags, scalar"));
-  CHECK_THROWS_WITH(load_array(fixtures / "pickle.npy"), Contains("pickle.npy: is a Python pickle"));
 }
 
 TEST_CASE("sizes are checked against the file before anything is allocated") {

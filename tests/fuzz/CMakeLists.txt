@@ -30,7 +30,7 @@ target_include_directories(fuzz-seeds PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(fuzz-seeds PRIVATE -O0)
 target_link_libraries(fuzz-seeds PRIVATE requant-linked-program)
 
-add_fuzzers(arrays npy npz)
+add_fuzzers(arrays npy npz pickle)
 add_fuzzers(scoping scoping)
 add_fuzzers(models onnx tflite circle rq compass)
 add_fuzzers(statistics statistics)

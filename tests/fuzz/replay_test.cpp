@@ -13,9 +13,9 @@ namespace requant::fuzz {
 namespace {
 
 const std::map<std::string, void (*)(input)> targets{
-    {"onnx", onnx},    {"tflite", tflite}, {"rq", rq},           {"compass", compass},
-    {"npy", npy},      {"npz", npz},       {"scoping", scoping}, {"statistics", statistics},
-    {"circle", circle}};
+    {"onnx", onnx},     {"tflite", tflite}, {"rq", rq},           {"compass", compass},
+    {"npy", npy},       {"npz", npz},       {"scoping", scoping}, {"statistics", statistics},
+    {"circle", circle}, {"pickle", pickle}};
 
 std::vector<std::string> refusals_of_file(void (*target)(input), const std::filesystem::path& path) {
   const mapped_file file(path);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# tests/fuzz/run.sh [SECONDS] [TARGET...] builds the fuzzers and runs each, by default all nine for ten minutes.
+# tests/fuzz/run.sh [SECONDS] [TARGET...] builds the fuzzers and runs each, by default all ten for ten minutes.
 # It stops at the first finding, which it leaves in build-asan/findings/TARGET/. build-asan/bin/fuzz-TARGET FILE
 # replays one.
 set -euo pipefail
@@ -12,7 +12,7 @@ if [[ ${1:-} =~ ^[0-9]+$ ]]; then
   shift
 fi
 targets=("$@")
-((${#targets[@]} > 0)) || targets=(npy npz scoping statistics rq onnx tflite circle compass)
+((${#targets[@]} > 0)) || targets=(npy npz pickle scoping statistics rq onnx tflite circle compass)
 
 build_with_asan fuzz-seeds "${targets[@]/#/fuzz-}"
 rm -rf build-asan/seeds

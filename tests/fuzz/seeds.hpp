@@ -50,6 +50,7 @@ class seed_writer {
     add_recorded_files("circle", "tests/formats/tflite/onert.npz");
     add_circles_own_builtins();
     add_arrays();
+    add_recorded_files("pickle", "tests/data/fixtures/pickles.npz");
     add_statistics();
     add_settings();
   }
@@ -115,6 +116,7 @@ class seed_writer {
       detail::open_member(layouts, entry)->read(0, array);
       add("npy", as_text(array));
     }
+    add("npy", as_text(load_array(fixtures / "pickles.npz", "ragged/file").bytes()));
     array_writer wide_fields(scratch_ / "arrays.npz", {"x"}, 1);
     wide_fields.append(std::vector{weights({2, 3})});
     wide_fields.commit();
@@ -134,7 +136,7 @@ class seed_writer {
          {"8&<[(0,3),(9,9)]:16><[Convolution,Sigmoid]:4>", R"(8&<{(?!head)block_\d+/(Conv|[a-z]{2,4}).*$}:6>)",
           "[Common]\n# a comment\nweight_bits = 8 & <[(1,2)]:4>\n  <{b.*}:6>\ndump: True\n", "*Conv?*=w4b32a16",
           "Conv=float", "w4b32a8", "fp8", "percentile:99.9", "3std", "equalise,gptq[0.01,2]{conv*}&best", "top5",
-          "psnr(255)", "coco-map(yolov8, 0.001, 0.7)"}) {
+          "psnr(255)", "coco-map(yolov8, 0.001, 0.7)", "voc-map(yolov4(NCHW,logits,[8,9,20,30]),0.2,0.5,100,all)"}) {
       add("scoping", words);
     }
   }

@@ -21,6 +21,7 @@ void rq(input bytes);
 void compass(input bytes);  ///< the text, a null byte, and the constants
 void npy(input bytes);
 void npz(input bytes);
+void pickle(input bytes);
 void statistics(input bytes);
 void scoping(input bytes);
 

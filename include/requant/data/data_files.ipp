@@ -49,7 +49,7 @@ REQUANT_LAZY class sample_file final : public data_source {
                 input.name, "'");
         fail(path.string(), ": has no array for input '", input.name, "', only ", names);
       } else {
-        feeds_.push_back({input.name, input.type, fed.zeros().extents()});
+        feeds_.push_back({input, fed.zeros().extents()});
       }
     }
     if (size_ == 0) size_ = count_samples_of_any(file);
@@ -62,34 +62,40 @@ REQUANT_LAZY class sample_file final : public data_source {
     std::vector<tensor> tensors;
     for (feed& source : feeds_) {
       if (!source.array) {
-        tensors.emplace_back(source.type, source.extents);
+        tensors.emplace_back(source.input.type, source.zeros);
         continue;
       }
       tensor stored = within(source.place, [&] { return source.array->sample(index); });
-      stored.reshape(source.extents);
-      tensors.push_back(within(text(source.place, ": sample ", index, " for input '", source.input, "'"),
-                               [&] { return converted_exactly(std::move(stored), source.type); }));
+      within(source.place, [&] { stored.reshape(extents_as_input(source.input, stored.extents())); });
+      tensors.push_back(within(text(source.place, ": sample ", index, " for input '", source.input.name, "'"),
+                               [&] { return converted_exactly(std::move(stored), source.input.type); }));
     }
     return tensors;
   }
 
  private:
   struct feed {
-    std::string input;
-    dtype type;
-    shape extents;
-    std::optional<stored_array> array{};  ///< absent: zeros
+    value input;
+    shape zeros;  ///< their shape, if there is no array
+    std::optional<array_column> array{};
     std::string place{};
   };
 
+  /// The samples of a pickled list may differ in shape.
+  shape extents_as_input(const value& input, shape extents) const {
+    extents.insert(extents.begin(), static_cast<std::int64_t>(size_));
+    return sample_extents(input, extents);
+  }
+
   void add_array(const value& input, const array_file& file, std::size_t index) {
-    stored_array array = file.open(index);
+    array_column array = file.open(index);
     within(file.place(index), [&] {
-      const shape extents = sample_extents(input, array.extents());
-      const auto samples = static_cast<std::size_t>(array.extents().front());
+      const shape stored = array.extents();
+      sample_extents(input, stored);
+      const auto samples = static_cast<std::size_t>(stored.front());
       require(size_ == 0 || samples == size_, "holds ", samples, " samples, but the arrays before it hold ", size_);
       size_ = samples;
-      feeds_.push_back({input.name, input.type, extents, std::move(array), file.place(index)});
+      feeds_.push_back({input, {}, std::move(array), file.place(index)});
     });
   }
 

@@ -14,10 +14,10 @@
 
 namespace requant {
 
-/// The names of the arrays in a .npz file, in its order. A .npy file has one array, whose name is empty.
+/// The names of the arrays in a .npz file or a pickled dictionary, in its order. A lone array's name is empty.
 REQUANT_API std::vector<std::string> array_names(const std::filesystem::path& path);
 
-/// The array called `name` in a .npz file, or a file's only array whatever it is called, read whole.
+/// The array called `name` in such a file, or a file's only array whatever it is called, read whole.
 REQUANT_API tensor load_array(const std::filesystem::path& path, std::string_view name = {});
 
 /// Stacks samples into arrays [samples, ...] as they come, without holding them. A .npz file gets an array for each

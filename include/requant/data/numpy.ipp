@@ -29,7 +29,7 @@ REQUANT_API tensor load_array(const std::filesystem::path& path, std::string_vie
   const std::vector<std::string>& names = file.names();
   const auto index = names.size() == 1 ? 0 : static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
   detail::require(index < names.size(), path.string(), ": has no array '", name, "', only ", names);
-  detail::stored_array array = file.open(index);
+  detail::array_column array = file.open(index);
   return detail::within(file.place(index), [&] { return array.whole(); });
 }
 

@@ -37,6 +37,9 @@ class metric {
   /// Whether a reference model cannot stand in for labels.
   virtual bool needs_labels() const { return false; }
 
+  /// Whether a label may be text, which then comes as the bytes of its UTF-8.
+  virtual bool reads_text() const { return false; }
+
   virtual bool lower_is_better() const { return false; }
 };
 

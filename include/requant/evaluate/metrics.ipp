@@ -1,8 +1,8 @@
 // The catalogue of built-in metrics.
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include <requant/data/numpy.hpp>
@@ -10,8 +10,14 @@
 #include <requant/evaluate/metrics/arguments.hpp>
 #include <requant/evaluate/metrics/average_precision.hpp>
 #include <requant/evaluate/metrics/classification.hpp>
+#include <requant/evaluate/metrics/ctc.hpp>
+#include <requant/evaluate/metrics/decoders/by_name.hpp>
+#include <requant/evaluate/metrics/face_precision.hpp>
 #include <requant/evaluate/metrics/keypoints.hpp>
+#include <requant/evaluate/metrics/lanes.hpp>
 #include <requant/evaluate/metrics/likeness.hpp>
+#include <requant/evaluate/metrics/mask_precision.hpp>
+#include <requant/evaluate/metrics/point_votes.hpp>
 #include <requant/evaluate/metrics/segmentation.hpp>
 #include <requant/evaluate/metrics/sequences.hpp>
 #include <requant/evaluate/metrics/verification.hpp>
@@ -19,30 +25,10 @@
 namespace requant {
 namespace detail {
 
-REQUANT_LAZY channel_axis channel_axis_called(std::string_view words) {
-  return static_cast<channel_axis>(spelling::choice(words, {"NHWC", "NCHW"}));
-}
-
 /// "NHWC", "NCHW", or the number of classes of an output that holds indices.
 REQUANT_LAZY class_layout class_layout_called(std::string_view words) {
   if (words.find_first_of("0123456789") == 0) return {.classes = count_from(words, 2)};
   return {.scores = channel_axis_called(words)};
-}
-
-/// From the arguments (decoder, least score, most overlap).
-REQUANT_LAZY detection::decoding decoding_from(const word_list& arguments) {
-  const spelling::call named(arguments[0]);
-  const auto least_score = spelling::number<double>(arguments[1]);
-  const double most_overlap = spelling::number_within(arguments[2], 0.0, 1.0);
-  const std::size_t kind = spelling::choice(named.name, {"yolov5", "yolov8", "yolox", "boxes", "ssd"});
-  if (spelling::same(named.name, "ssd")) {
-    require(named.arguments.size() == 1, "ssd needs its anchors, as in ssd(anchors.npy)");
-    return {detection::ssd_decoder(load_array(named.arguments[0], "anchors")), least_score, most_overlap};
-  }
-  require(named.arguments.empty(), named.name, " takes no arguments");
-  if (spelling::same(named.name, "boxes")) return {detection::decode_boxes<>, least_score};
-  constexpr std::array yolo_decoders{detection::decode_yolov5<>, detection::decode_yolov8<>, detection::decode_yolox<>};
-  return {yolo_decoders.at(kind), least_score, most_overlap};
 }
 
 REQUANT_LAZY void add_class_metrics(metric_catalogue& known) {
@@ -57,8 +43,19 @@ REQUANT_LAZY void add_class_metrics(metric_catalogue& known) {
   add_metric(known, "pair-accuracy", "(FOLDS): pairs of embeddings told apart", {"10"}, [](const word_list& given) {
     return std::make_unique<pair_accuracy<>>(count_from(given[0], 2), pair_accuracy<>::order::plain);
   });
-  add_metric(known, "miou", "(LAYOUT): mean intersection over union", {"NHWC"},
-             [](const word_list& given) { return std::make_unique<class_overlap<>>(class_layout_called(given[0])); });
+  add_metric(known, "miou", "(LAYOUT, SIZE): mean intersection over union", {"NHWC", "same"},
+             [](const word_list& given) {
+               class_layout layout = class_layout_called(given[0]);
+               layout.is_resized = spelling::choice(given[1], {"same", "resized"}) == 1;
+               require(!layout.is_resized || layout.classes == 0, "only scores can be resized");
+               return std::make_unique<class_overlap<>>(layout);
+             });
+  add_metric(known, "voted-miou", "(POINTS, WEIGHTS): miou of a point cloud that is scored in blocks", {"", ""},
+             [](const word_list& given) {
+               require(!given[0].empty(), "needs each block's points, as in voted-miou(points.npy)");
+               const tensor weights = given[1].empty() ? tensor{} : load_array(given[1], "weights");
+               return std::make_unique<point_votes<>>(load_array(given[0], "points"), weights);
+             });
   add_metric(known, "f1", "(LAYOUT, CLASS): one class's F1 score", {"NHWC", "1"}, [](const word_list& given) {
     return std::make_unique<class_overlap<>>(class_layout_called(given[0]), count_from(given[1], 0));
   });
@@ -86,16 +83,39 @@ REQUANT_LAZY void add_likeness_metrics(metric_catalogue& known) {
              [](const word_list&) { return mean_of<depth_accuracy<>>(over::samples); });
 }
 
-REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
+REQUANT_LAZY void add_detection_metrics(metric_catalogue& known) {
   const auto precision = [](const detection::rules& rules) {
     return [rules](const word_list& given) {
-      return std::make_unique<detection::mean_average_precision<>>(rules, decoding_from(given));
+      return std::make_unique<detection::mean_average_precision<>>(rules, detection::decoding_from(given));
     };
   };
-  add_metric(known, "voc-map", "(DECODER, SCORE, OVERLAP): mean average precision at an overlap of 0.5",
-             {"boxes", "0.001", "0.45"}, precision(detection::voc_rules));
-  add_metric(known, "coco-map", "(DECODER, SCORE, OVERLAP): mean average precision at overlaps of 0.5 to 0.95",
-             {"boxes", "0.001", "0.45"}, precision(detection::coco_rules));
+  const std::string arguments = "(DECODER, SCORE, OVERLAP, MOST, AMONG): ";
+  add_metric(known, "voc-map", arguments + "mean average precision at an overlap of 0.5", detection::default_decoding(),
+             precision(detection::voc_rules));
+  add_metric(known, "coco-map", arguments + "mean average precision at overlaps of 0.5 to 0.95",
+             detection::default_decoding(), precision(detection::coco_rules));
+  add_metric(known, "wider-ap", arguments + "average precision by the rules of WIDER FACE",
+             {"boxes", "0.02", "0.4", "750", "class"}, [](const word_list& given) {
+               return std::make_unique<detection::face_precision<>>(detection::decoding_from(given), 0.5, 1000);
+             });
+  add_metric(known, "mask-ap", "the mean of each picture's average precision of masks", {},
+             [](const word_list&) { return std::make_unique<detection::mask_precision<>>(); });
+}
+
+REQUANT_LAZY void add_place_metrics(metric_catalogue& known) {
+  add_metric(known, "oks", "(THRESHOLD): people found with a keypoint similarity above it", {"0.5"},
+             [](const word_list& given) {
+               return std::make_unique<keypoint_similarity<>>(spelling::number_within(given[0], 0.0, 1.0));
+             });
+  add_metric(known, "lanes", "(FIGURE, DECODER, HEIGHT, WIDTH): TuSimple's accuracy, false or missed lanes",
+             {"accuracy", "points", "720", "1280"}, [](const word_list& given) {
+               const auto figure =
+                   static_cast<lane_figure>(spelling::choice(given[0], {"accuracy", "false", "missed"}));
+               const polylanenet_decoder curves{spelling::number_within(given[2], 1.0, 1e6),
+                                                spelling::number_within(given[3], 1.0, 1e6)};
+               const bool has_curves = spelling::choice(given[1], {"points", "polylanenet"}) == 1;
+               return std::make_unique<lane_score<>>(figure, has_curves ? std::optional(curves) : std::nullopt);
+             });
   add_metric(known, "pckh", "(SHARE, LAYOUT): keypoints within a share of the head's size", {"0.5", "NHWC"},
              [](const word_list& given) {
                return std::make_unique<correct_keypoints<>>(spelling::number_within(given[0], 0.0, 100.0),
@@ -108,6 +128,11 @@ REQUANT_LAZY void add_sequence_metrics(metric_catalogue& known) {
              [](const word_list&) { return std::make_unique<perplexity<>>(); });
   add_metric(known, "wer", "(END): the word error rate over tokens", {""},
              [](const word_list& given) { return std::make_unique<word_error_rate<>>(optional_token(given[0])); });
+  add_metric(
+      known, "ctc-wer", "(BLANK): wer of the best path through CTC scores; -1 is the last class", {"0"},
+      [](const word_list& given) { return std::make_unique<ctc_error_rate<>>(spelling::number<int>(given[0])); });
+  add_metric(known, "text-accuracy", "(CHARACTERS): lines that CTC scores spell without a fault", {""},
+             [](const word_list& given) { return std::make_unique<text_accuracy<>>(characters_in(given[0])); });
   add_metric(known, "bleu", "(ORDER, END): corpus BLEU over tokens", {"4", ""}, [](const word_list& given) {
     return std::make_unique<bleu<>>(static_cast<std::size_t>(spelling::number_within(given[0], 1, 16)),
                                     optional_token(given[1]));
@@ -134,6 +159,7 @@ REQUANT_API metric_catalogue builtin_metrics() {
   metric_catalogue known;
   detail::add_class_metrics(known);
   detail::add_likeness_metrics(known);
+  detail::add_detection_metrics(known);
   detail::add_place_metrics(known);
   detail::add_sequence_metrics(known);
   return known;

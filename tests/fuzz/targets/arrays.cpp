@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <requant/data/data_files.hpp>
+#include <requant/data/label_file.hpp>
 #include <requant/data/numpy.hpp>
 #include <requant/data/numpy/array_file.hpp>
 
@@ -50,6 +51,20 @@ std::string resealed_archive(input bytes) {
 }  // namespace
 
 void npy(input bytes) { read_arrays(as_file(bytes)); }
+
+/// Every array of the file, whole and by sample, and as labels.
+void pickle(input bytes) {
+  const std::filesystem::path path = as_file(bytes);
+  const detail::array_file file(path, detail::strings::as_bytes);
+  const auto read_labels = [&] {
+    const sample_labels labels = load_labels(path, graph{}, 2, true);
+    if (labels.by_sample) labels.by_sample->sample(labels.by_sample->size() - 1);
+  };
+  for (std::size_t index = 0; index < std::min<std::size_t>(file.names().size(), 8); ++index) {
+    refusals_of({[&] { file.open(index).whole(); }, [&] { file.open(index).sample(0); }});
+  }
+  refusals_of({read_labels, [&] { read_arrays(path); }});
+}
 
 void npz(input bytes) {
   const auto read_resealed = [&] {

@@ -25,6 +25,11 @@ struct dataset_request {
   /// The axes that count samples. Without one, a whole array is the only sample.
   std::optional<std::size_t> data_axis = 0;
   std::optional<std::size_t> label_axis = 0;
+
+  bool labels_may_be_text = false;  ///< since every metric reads text
+
+  /// Runs the float model, for samples that hold what it gave for the sample before.
+  std::function<std::vector<tensor>(const std::vector<tensor>& inputs)> run{};
 };
 
 struct dataset {

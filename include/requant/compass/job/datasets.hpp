@@ -1,90 +1,90 @@
 // Compass's data set plug-ins, by name.
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <utility>
-#include <vector>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <string>
 
-#include <requant/compass/job/dataset.hpp>
-#include <requant/compass/job/sources.hpp>
-#include <requant/data/data_files.hpp>
+#include <requant/compass/job/datasets/arrays.hpp>
+#include <requant/compass/job/datasets/driving.hpp>
+#include <requant/compass/job/datasets/picture_labels.hpp>
+#include <requant/compass/job/datasets/sequences.hpp>
 #include <requant/evaluate/metrics/arguments.hpp>
 
 namespace requant::detail::cfg {
 
-/// What is done to each stored picture, in this order.
-struct picture_changes {
-  bool reverses_colours = false;  ///< along the last axis
-  bool moves_channels_first = false;
-  bool moves_channels_last = false;
-
-  bool operator==(const picture_changes&) const = default;
-
-  REQUANT_LAZY tensor operator()(tensor picture, std::size_t) const {
-    require(picture.rank() == 3 && picture.size() > 0, "a sample of shape ", picture.extents(),
-            " is not a picture, which has 3 axes");
-    const std::size_t width = size_of(picture.type());
-    const std::size_t pixel_bytes = width * static_cast<std::size_t>(picture.extents().back());
-    for (std::size_t pixel = 0; reverses_colours && pixel < picture.bytes().size(); pixel += pixel_bytes) {
-      for (std::size_t low = pixel, high = pixel + pixel_bytes - width; low < high; low += width, high -= width) {
-        std::ranges::swap_ranges(picture.bytes().subspan(low, width), picture.bytes().subspan(high, width));
-      }
-    }
-    if (moves_channels_first) return with_axis_moved(picture, 2, 0);
-    return moves_channels_last ? with_axis_moved(picture, 0, 2) : picture;
+/// Adds data sets that read a file, and take no arguments.
+REQUANT_LAZY void add_datasets(dataset_catalogue& known, std::initializer_list<const char*> names, const char* summary,
+                               const std::function<dataset(const dataset_request&)>& open) {
+  for (const char* name : names) {
+    known.add(name, summary, [open](const dataset_request& request) {
+      spelling::with_defaults(request.arguments, {});
+      require(!request.data.empty(), "needs a file of samples");
+      return open(request);
+    });
   }
-};
-
-/// A sample either is a whole input, or lacks the batch's axis.
-REQUANT_LAZY tensor fitted_to(const value& input, tensor sample, std::size_t batch_axis) {
-  shape extents = sample.extents();
-  if (input.extents && input.extents->size() == extents.size() + 1 && batch_axis <= extents.size()) {
-    extents.insert(extents.begin() + static_cast<std::ptrdiff_t>(batch_axis), 1);
-  }
-  require(accepts_shape(input, extents), "a sample of shape ", sample.extents(), " does not fit input '", input.name,
-          "' of shape ", describe_extents(input.extents.value_or(shape{})));
-  return converted_exactly(reshaped(std::move(sample), extents), input.type);
 }
 
-/// How many samples the model takes at once.
-REQUANT_LAZY std::size_t batch_of(const value& input, const tensor& sample, std::size_t batch_axis) {
-  if (!input.extents || input.extents->size() != sample.rank() + 1 || batch_axis > sample.rank()) return 1;
-  return static_cast<std::size_t>(std::max<std::int64_t>((*input.extents)[batch_axis], 1));
+REQUANT_LAZY void add_arrays(dataset_catalogue& known, std::initializer_list<const char*> names, const char* summary,
+                             const sample_change& change = {}, label_reader read_labels = array_labels<>) {
+  add_datasets(known, names, summary,
+               [=](const dataset_request& request) { return open_arrays(request, change, read_labels); });
 }
 
-REQUANT_LAZY dataset open_arrays(const dataset_request& request, const picture_changes& changes) {
-  const graph& model = request.model;
-  spelling::with_defaults(request.arguments, {});
-  require(!request.data.empty(), "needs a file of samples");
-  dataset opened;
-  if (!request.labels.empty()) {
-    opened.labels =
-        std::make_unique<array_slices<>>(request.labels, request.label_axis, names_of(model, model.outputs));
-  }
-  if (is_folder(request.data) && changes == picture_changes{} && request.data_axis == 0) {
-    opened.samples = std::make_unique<data_files>(model, request.data);
-    return opened;
-  }
+REQUANT_LAZY void add_general_datasets(dataset_catalogue& known) {
+  add_arrays(known,
+             {"NumpyDataset", "NumpyWithDimDataset", "NumpyMultiInputDataset", "TensorFromNumpyMultiInputDataset",
+              "NumpyZippedDataset", "OpTestNumpyZippedDataset", "cgtdnnDataset", "StableDiffusionUNetDataset"},
+             "an array, a .npz file or dictionary with one for each input (by name, or else in order), or a folder");
+  add_arrays(known, {"GeneralDictDataset"}, "a dictionary of arrays for each sample", without_leading_ones<>);
+  add_datasets(known, {"NumpyMultiInputWithoutBatchDimDataset"}, "one sample: each array is a whole input",
+               [](dataset_request request) {
+                 request.data_axis = request.label_axis = std::nullopt;
+                 return open_arrays(request);
+               });
+  add_datasets(known, {"MTCNNDataset"}, "an array, or folders with a file for each sample and label",
+               open_file_pairs<>);
+  add_datasets(known, {"NumpyMultiInputDatasetllm"}, "a list of the stems of .npz files", open_listed_files<>);
+  known.add("RandomDataset", "(COUNT): standard normal samples, 1 by default, and no labels",
+            [](const dataset_request& request) {
+              require(request.data.empty(), "reads no file, but ", request.data.string(), " is given");
+              const std::string count = spelling::with_defaults(request.arguments, {"1"})[0];
+              return dataset{random_samples(request.model, count_from(count, 1))};
+            });
+}
 
-  shared_source samples =
-      std::make_shared<array_slices<>>(request.data, request.data_axis, names_of(model, model.inputs));
-  if (changes != picture_changes{}) samples = changed(samples, changes);
-  const std::vector<tensor> first = samples->sample(0);
-  require(first.size() == model.inputs.size(), samples->name(), ": has ", first.size(), " arrays for the inputs ",
-          names_of(model, model.inputs));
-  const std::size_t axis = request.data_axis.value_or(0);
-  if (const std::size_t batch = batch_of(model.values[model.inputs[0]], first[0], axis); batch > 1) {
-    samples = batched(samples, batch, axis);
-    if (opened.labels) opened.labels = batched(std::move(opened.labels), batch, request.label_axis.value_or(0));
-  }
-  opened.samples = changed(samples, [model, axis](tensor sample, std::size_t position) {
-    return fitted_to(model.values[model.inputs[position]], std::move(sample), axis);
-  });
-  opened.samples->sample(0);  // so that a misfit is refused before any work is done
-  return opened;
+REQUANT_LAZY void add_picture_datasets(dataset_catalogue& known) {
+  const picture_changes to_nchw{.moves_channels_first = true};
+  add_arrays(known, {"NumpyNHWC2NCHWDataset", "NumpyMIMONCHWDataset"}, "pictures, from NHWC to NCHW", to_nchw);
+  add_arrays(known, {"NumpyNCHW2NHWCDataset"}, "pictures, from NCHW to NHWC",
+             picture_changes{.moves_channels_last = true});
+  add_arrays(known, {"NUMPYNHWCRGB2BGR"}, "NHWC pictures, from RGB to BGR", picture_changes{.reverses_colours = true});
+  add_arrays(known, {"NumpyNHWCRGB2NCBGRHWDataset"}, "pictures, from RGB to BGR and from NHWC to NCHW",
+             picture_changes{.reverses_colours = true, .moves_channels_first = true});
+  add_arrays(known, {"VOCNHWCDataset", "CocoDataset"}, "pictures and boxes", {}, box_labels<>);
+  add_arrays(known, {"VOCNCHWDataset"}, "pictures, from NHWC to NCHW, and boxes", to_nchw, box_labels<>);
+  add_arrays(known, {"FasterrcnnVocDataset"}, "NCHW pictures, from RGB to BGR, with their size, and boxes",
+             with_picture_size<>, box_labels<>);
+  add_arrays(known, {"widerfaceDataset"}, "pictures, from NHWC to NCHW, and faces", to_nchw, face_labels<>);
+  add_arrays(known, {"SphereFaceLFWDataset"}, "pictures, four for each pair of faces", {}, pair_labels<>);
+  add_arrays(known, {"CocokpDataset"}, "pictures and COCO's keypoints", {}, person_labels<>);
+  add_arrays(known, {"MpiiDataset"}, "pictures and MPII's joints", {}, joint_labels<>);
+  add_arrays(known, {"tusimpleDataset"}, "pictures and lanes", {}, lane_labels<>);
+  add_datasets(known, {"BevFormerDataset"}, "drives, with the cells that each camera sees",
+               [](const dataset_request& request) { return driving::open(request, false); });
+  add_datasets(known, {"BevFormerStaticDataset"}, "drives, with all cells for each camera",
+               [](const dataset_request& request) { return driving::open(request, true); });
+}
+
+REQUANT_LAZY void add_sequence_datasets(dataset_catalogue& known) {
+  add_arrays(known, {"AiShellDataset"}, "speech of 390 frames, and its length", padded_speech{390, 390},
+             labels_with_length<>);
+  add_arrays(known, {"BaseLibriSpeechDataset", "LibriSpeechDataset", "LibriSpeechNCHWDataset"},
+             "speech of 385 frames, and its length in 97ths", padded_speech{385, 97}, labels_with_length<>);
+  add_arrays(known, {"RNNTLibriSpeechDataset"}, "speech of 249 frames", padded_speech{249}, labels_with_length<>);
+  add_datasets(known, {"IWSLTDataset"}, "sentences, and their translations", open_translations<>);
+  add_datasets(known, {"LLama2Dataset"}, "text, with the caches that the float model leaves", open_cached_text<>);
 }
 
 }  // namespace requant::detail::cfg

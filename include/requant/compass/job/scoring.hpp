@@ -24,13 +24,19 @@ REQUANT_LAZY spelling::call dataset_call(const configuration& config) {
                 [&] { return spelling::call(config["dataset"].empty() ? "NumpyDataset" : config["dataset"]); });
 }
 
+/// The data set refers to `options`, `model` and `operators`.
 REQUANT_LAZY dataset open_dataset(const configuration& config, const compass_options& options, const graph& model,
-                                  const std::filesystem::path& data, const std::filesystem::path& labels) {
+                                  const registry& operators, const std::filesystem::path& data,
+                                  const std::filesystem::path& labels = {}, bool labels_may_be_text = false) {
   const spelling::call named = dataset_call(config);
   const auto& open = options.datasets.at(named.name, "dataset");
+  const auto run = [&, original = std::make_shared<std::optional<session>>()](const std::vector<tensor>& inputs) {
+    if (!*original) original->emplace(model, options.running, operators);
+    return (*original)->run(inputs);
+  };
   return within(named.name, [&] {
-    dataset opened =
-        open({model, named.arguments, data, labels, config.count("data_batch_dim"), config.count("label_batch_dim")});
+    dataset opened = open({model, named.arguments, data, labels, config.count("data_batch_dim"),
+                           config.count("label_batch_dim"), labels_may_be_text, run});
     require(opened.samples && opened.samples->size() > 0, "gave no samples");
     return opened;
   });
@@ -47,10 +53,12 @@ REQUANT_LAZY class scorer {
     if (names_.empty() != config["data"].empty()) {
       config.warn("nothing is scored, since that takes both the fields metric and data");
     }
-    fresh_metrics();
+    const bool reads_text = std::ranges::all_of(fresh_metrics(), &metric::reads_text);
     if (config["data"].empty()) names_.clear();
     if (names_.empty()) return;
-    scored_ = within("data", [&] { return open_dataset(config, options, model, config["data"], config["label"]); });
+    scored_ = within("data", [&] {
+      return open_dataset(config, options, model, operators, config["data"], config["label"], reads_text);
+    });
     for (const auto& figure : fresh_metrics()) {
       require(scored_.labels || !figure->needs_labels(), "metric: needs labels, which the field label names");
     }

@@ -124,7 +124,7 @@ REQUANT_LAZY class job {
   shared_source calibration_samples() {
     if (has_calibration_data()) {
       const shared_source samples =
-          open_dataset(config_, options_, source_.network(), config_["calibration_data"], {}).samples;
+          open_dataset(config_, options_, source_.network(), operators_, config_["calibration_data"]).samples;
       return config_.flag("calibration_shuffe") ? shuffled(samples) : samples;
     }
     if (!statistics_) {

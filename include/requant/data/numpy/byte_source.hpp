@@ -55,6 +55,21 @@ class file_range final : public byte_source {
   std::uint64_t start_;
 };
 
+/// Bytes in memory, which `lender` keeps alive.
+class held_bytes final : public byte_source {
+ public:
+  REQUANT_LAZY held_bytes(std::span<const std::byte> bytes, std::shared_ptr<const void> lender)
+      : byte_source(bytes.size()), bytes_(bytes), lender_(std::move(lender)) {}
+
+ private:
+  void fetch(std::uint64_t offset, std::span<std::byte> target) override {
+    std::ranges::copy(bytes_.subspan(static_cast<std::size_t>(offset), target.size()), target.begin());
+  }
+
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> lender_;
+};
+
 /// Compares the checksum once every byte has been read in order, which a first pass over the samples does anyway.
 class checked_bytes final : public byte_source {
  public:

@@ -61,11 +61,6 @@ REQUANT_LAZY dtype parse_npy_type(std::string_view code) {
     if (code == known) return type;
   }
   switch (code.empty() ? '\0' : code.front()) {
-    case 'O':
-      fail(
-          "holds pickled Python objects, which are never loaded. If you trust the file, turn a dictionary of arrays "
-          "into a .npz file with numpy.savez('out.npz', **{str(k): v for k, v in numpy.load('in.npy', "
-          "allow_pickle=True).item().items()}); save arrays of unequal shape in separate files");
     case 'U':
     case 'S': fail("holds strings, not numbers");
     case 'c': fail("holds complex numbers, not real ones");
@@ -90,14 +85,30 @@ REQUANT_LAZY shape parse_npy_shape(std::string_view tuple) {
   return extents;
 }
 
-REQUANT_LAZY npy_header parse_npy_dictionary(std::string_view dictionary) {
-  const std::string_view description = npy_field(dictionary, "descr");
-  const std::string_view code = without_leading(description, "<>|=");
-  const dtype type = parse_npy_type(code.substr(0, code.find_first_of("'\"")));
+/// A header's fields, whatever its elements are.
+struct npy_description {
+  std::string_view type_code;
+  shape extents;
+  bool is_big_endian = false;
+  bool is_fortran_order = false;
+};
+
+REQUANT_LAZY std::string_view npy_type_code(std::string_view dictionary) {
+  const std::string_view code = without_leading(npy_field(dictionary, "descr"), "<>|=");
+  return code.substr(0, code.find_first_of("'\""));
+}
+
+REQUANT_LAZY npy_description describe_npy(std::string_view dictionary) {
   const std::string_view order = npy_field(dictionary, "fortran_order");
   require(order.starts_with("True") || order.starts_with("False"), "the header's fortran_order is not True or False");
-  return {type, parse_npy_shape(npy_field(dictionary, "shape")), description.starts_with('>'),
-          order.starts_with("True")};
+  return {npy_type_code(dictionary), parse_npy_shape(npy_field(dictionary, "shape")),
+          npy_field(dictionary, "descr").starts_with('>'), order.starts_with("True")};
+}
+
+REQUANT_LAZY npy_header parse_npy_dictionary(std::string_view dictionary) {
+  const dtype type = parse_npy_type(npy_type_code(dictionary));
+  npy_description described = describe_npy(dictionary);
+  return {type, std::move(described.extents), described.is_big_endian, described.is_fortran_order};
 }
 
 /// A whole version 1.0 header for a row-major, little-endian array, padded as NumPy pads it to a multiple of 64 bytes.

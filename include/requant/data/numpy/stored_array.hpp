@@ -17,18 +17,48 @@
 
 namespace requant::detail {
 
+/// All that comes before the elements of a .npy array.
+struct npy_start {
+  std::string dictionary;
+  std::size_t size = 0;  ///< in bytes
+
+  REQUANT_LAZY bool holds_objects() const { return npy_type_code(dictionary).starts_with('O'); }
+  REQUANT_LAZY bool holds_strings() const { return npy_type_code(dictionary).find_first_of("US") == 0; }
+};
+
+REQUANT_LAZY npy_start read_npy_start(byte_source& bytes) {
+  constexpr std::size_t longest_header = 1 << 20;
+  std::size_t offset = 0;
+  const auto take = [&](std::size_t length) {
+    std::string characters(length, '\0');
+    bytes.read(offset, std::as_writable_bytes(std::span(characters)));
+    offset += length;
+    return characters;
+  };
+  const std::string start = take(npy_signature.size() + 2);
+  require(start.starts_with(npy_signature), "is not a .npy array");
+  const int version = static_cast<unsigned char>(start[npy_signature.size()]);
+  require(1 <= version && version <= 3, "has .npy format version ", version, "; versions 1 to 3 are read");
+  const std::size_t length =
+      version == 1 ? zip::field<std::uint16_t>(take(2), 0) : zip::field<std::uint32_t>(take(4), 0);
+  require(length <= longest_header, "the header's ", length, " bytes are past the limit of ", longest_header);
+  std::string dictionary = take(length);
+  return {std::move(dictionary), offset};
+}
+
 class stored_array {
  public:
   /// Reads only the header, and checks it against the number of bytes that follow.
   REQUANT_LAZY explicit stored_array(std::unique_ptr<byte_source> bytes) : bytes_(std::move(bytes)) {
-    const std::string start = read_header_text(npy_signature.size() + 2);
-    require(start.starts_with(npy_signature), "is not a .npy array");
-    const int version = static_cast<unsigned char>(start[npy_signature.size()]);
-    require(1 <= version && version <= 3, "has .npy format version ", version, "; versions 1 to 3 are read");
-    const std::size_t length = version == 1 ? zip::field<std::uint16_t>(read_header_text(2), 0)
-                                            : zip::field<std::uint32_t>(read_header_text(4), 0);
-    require(length <= longest_header, "the header's ", length, " bytes are past the limit of ", longest_header);
-    header_ = parse_npy_dictionary(read_header_text(length));
+    const npy_start start = read_npy_start(*bytes_);
+    data_offset_ = start.size;
+    header_ = parse_npy_dictionary(start.dictionary);
+    check_size();
+  }
+
+  /// From elements that no header precedes.
+  REQUANT_LAZY stored_array(std::unique_ptr<byte_source> elements, npy_header header)
+      : bytes_(std::move(elements)), header_(std::move(header)) {
     check_size();
   }
 
@@ -54,17 +84,9 @@ class stored_array {
   }
 
  private:
-  static constexpr std::size_t longest_header = 1 << 20;
   static constexpr std::int64_t most_empty_samples = 1 << 20;  // which the file's size does not bound
   static constexpr std::size_t block_bytes = 32 << 20;
   static constexpr std::size_t chunk_bytes = 64 << 10;
-
-  REQUANT_LAZY std::string read_header_text(std::size_t length) {
-    std::string characters(length, '\0');
-    bytes_->read(data_offset_, std::as_writable_bytes(std::span(characters)));
-    data_offset_ += length;
-    return characters;
-  }
 
   REQUANT_LAZY void check_size() const {
     const std::uint64_t available = bytes_->size() - data_offset_;

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <requant/core/spelling.hpp>
-#include <requant/evaluate/metric.hpp>
+#include <requant/evaluate/metrics/parts.hpp>
 
 namespace requant::detail {
 
@@ -29,6 +29,10 @@ REQUANT_LAZY void add_metric(metric_catalogue& known, std::string name, std::str
 
 REQUANT_LAZY std::size_t count_from(std::string_view words, int least) {
   return static_cast<std::size_t>(spelling::number_within(words, least, 1 << 20));
+}
+
+REQUANT_LAZY channel_axis channel_axis_called(std::string_view words) {
+  return static_cast<channel_axis>(spelling::choice(words, {"NHWC", "NCHW"}));
 }
 
 REQUANT_LAZY std::optional<std::int64_t> optional_token(std::string_view words) {

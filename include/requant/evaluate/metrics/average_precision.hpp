@@ -96,24 +96,34 @@ struct rules {
 inline constexpr rules voc_rules{judge_as_voc<>, area_under, 1, std::numeric_limits<std::size_t>::max()};
 inline constexpr rules coco_rules{judge_as_coco<>, mean_at_101_recalls<>, 10, 100};
 
-struct decoding {
-  decoder decode;
-  double least_score = 0;
-  std::optional<double> most_overlap{};  ///< absent if the model has done its own suppression
-};
-
 /// The label has a row (class, left, top, right, bottom[, is ignored]) for each object; a negative class is padding.
+REQUANT_LAZY std::map<std::int64_t, std::vector<object>> objects_by_class(const tensor& label) {
+  std::map<std::int64_t, std::vector<object>> by_class;
+  if (label.size() == 0) return by_class;
+  const row_matrix rows(label, "the label");
+  require(rows.columns() == 5 || rows.columns() == 6, "the label, of shape ", label.extents(),
+          ", is not rows of a class and four coordinates");
+  for (std::size_t i = 0; i < rows.rows(); ++i) {
+    const auto row = rows.row(i);
+    if (row[0] < 0) continue;
+    require(row[0] == std::floor(row[0]) && row[0] < 0x1p53, "a label's row starts with ", row[0], ", not a class");
+    by_class[static_cast<std::int64_t>(row[0])].push_back(
+        {{row[1], row[2], row[3], row[4]}, row.size() == 6 && row[5] != 0});
+  }
+  return by_class;
+}
+
 /// The mean is over the classes that the labels hold.
 REQUANT_LAZY class mean_average_precision final : public labelled_percentage {
  public:
   mean_average_precision(const rules& chosen, decoding outputs) : rules_(chosen), decoding_(std::move(outputs)) {}
 
   void add(const scored_sample& sample) override {
-    std::vector<find> finds = decoding_.decode(sample.outputs, decoding_.least_score);
-    if (decoding_.most_overlap) finds = suppressed(std::move(finds), *decoding_.most_overlap);
-    sort_by_score(finds);
-    std::map<std::int64_t, picture> by_class = objects_in(label_of(sample));
-    for (const find& next : finds) {
+    std::map<std::int64_t, picture> by_class;
+    for (auto& [category, objects] : objects_by_class(label_of(sample))) {
+      by_class[category].objects = std::move(objects);
+    }
+    for (const find& next : decoding_.finds_in(sample.outputs)) {
       std::vector<find>& kept = by_class[next.category].finds;
       if (kept.size() < rules_.most_finds) kept.push_back(next);
     }
@@ -147,21 +157,6 @@ REQUANT_LAZY class mean_average_precision final : public labelled_percentage {
     double objects = 0;
     std::vector<std::vector<std::pair<double, bool>>> scores_and_hits;  ///< for each threshold of overlap
   };
-
-  REQUANT_LAZY static std::map<std::int64_t, picture> objects_in(const tensor& label) {
-    const row_matrix rows(label, "the label");
-    require(rows.columns() == 5 || rows.columns() == 6, "the label, of shape ", label.extents(),
-            ", is not rows of a class and four coordinates");
-    std::map<std::int64_t, picture> by_class;
-    for (std::size_t i = 0; i < rows.rows(); ++i) {
-      const auto row = rows.row(i);
-      if (row[0] < 0) continue;
-      require(row[0] == std::floor(row[0]) && row[0] < 0x1p53, "a label's row starts with ", row[0], ", not a class");
-      by_class[static_cast<std::int64_t>(row[0])].objects.push_back(
-          {{row[1], row[2], row[3], row[4]}, row.size() == 6 && row[5] != 0});
-    }
-    return by_class;
-  }
 
   REQUANT_LAZY void judge(const picture& contents, record& past) const {
     past.objects += static_cast<double>(std::ranges::count(contents.objects, false, &object::is_ignored));

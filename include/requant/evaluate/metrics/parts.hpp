@@ -69,6 +69,8 @@ REQUANT_LAZY std::size_t position_of_highest(std::span<const double> scores) {
   return static_cast<std::size_t>(std::ranges::max_element(scores) - scores.begin());
 }
 
+inline double sigmoid(double logit) noexcept { return 1 / (1 + std::exp(-logit)); }
+
 /// Whether classes, or joints, lie along the last axis or along the one after the batch's.
 enum class channel_axis : std::uint8_t { last, first };
 
@@ -80,6 +82,12 @@ REQUANT_LAZY tensor with_channels_last(const tensor& scores, channel_axis axis) 
   }
   order.push_back(1);
   return transposed(scores, order);
+}
+
+/// Without its axes of 1.
+REQUANT_LAZY shape squeezed(shape extents) {
+  std::erase(extents, 1);
+  return extents;
 }
 
 /// A metric against labels, in percent.
@@ -127,6 +135,7 @@ REQUANT_LAZY class mean_metric final : public metric {
   double result() const override { return sum_ / count_; }
   std::string_view unit() const override { return model_->unit(); }
   bool needs_labels() const override { return model_->needs_labels(); }
+  bool reads_text() const override { return model_->reads_text(); }
   bool lower_is_better() const override { return model_->lower_is_better(); }
 
  private:

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <requant/evaluate/metrics/parts.hpp>
+#include <requant/evaluate/metrics/resizing.hpp>
 
 namespace requant::detail {
 
@@ -15,6 +16,8 @@ namespace requant::detail {
 struct class_layout {
   channel_axis scores = channel_axis::last;
   std::size_t classes = 0;  ///< if not 0, the output holds indices below this, and no scores
+  bool is_resized = false;  ///< bilinearly, from the scores' height and width to the label's
+  bool skips_unlabelled_classes = false;
 };
 
 /// The mean intersection over union of the classes that occur, or one class's F1 score. A position whose label is not
@@ -25,7 +28,7 @@ REQUANT_LAZY class class_overlap final : public labelled_percentage {
       : layout_(layout), f1_class_(f1_class), tallies_(layout.classes) {}
 
   void add(const scored_sample& sample) override {
-    const std::vector<std::int64_t> chosen = choices(sample.outputs.front());
+    const std::vector<std::int64_t> chosen = choices(sample.outputs.front(), label_of(sample));
     const std::vector<std::int64_t> labels = indices_in(label_of(sample), "the label");
     require(chosen.size() == labels.size(), "the first output, of shape ", sample.outputs.front().extents(),
             ", is read as ", chosen.size(), " positions of ", tallies_.size(), " classes, but the label has ",
@@ -51,9 +54,17 @@ REQUANT_LAZY class class_overlap final : public labelled_percentage {
 
   bool is_class(std::int64_t index) const noexcept { return index >= 0 && std::cmp_less(index, tallies_.size()); }
 
-  REQUANT_LAZY std::vector<std::int64_t> choices(const tensor& output) {
+  REQUANT_LAZY static tensor as_large_as(const tensor& label, const tensor& scores) {
+    const shape size = squeezed(label.extents());
+    require(size.size() == 2 && scores.rank() == 4, "the first output cannot be resized to a label of shape ",
+            label.extents(), ": both must be one picture");
+    return resized(resized(scores, 1, size[0], interpolation::linear), 2, size[1], interpolation::linear);
+  }
+
+  REQUANT_LAZY std::vector<std::int64_t> choices(const tensor& output, const tensor& label) {
     if (layout_.classes > 0) return indices_in(output, "the first output");
-    const row_matrix scores(with_channels_last(output, layout_.scores), "the first output");
+    const tensor by_position = with_channels_last(output, layout_.scores);
+    const row_matrix scores(layout_.is_resized ? as_large_as(label, by_position) : by_position, "the first output");
     require(scores.columns() > 1, "the first output, of shape ", output.extents(), ", is not scores of classes");
     if (tallies_.size() < scores.columns()) tallies_.resize(scores.columns());
     std::vector<std::int64_t> chosen;
@@ -74,7 +85,7 @@ REQUANT_LAZY class class_overlap final : public labelled_percentage {
     double occurring = 0;
     for (const tally& counts : tallies_) {
       const double either = counts.labelled + counts.chosen - counts.both;
-      if (either == 0) continue;
+      if (either == 0 || (layout_.skips_unlabelled_classes && counts.labelled == 0)) continue;
       sum += counts.both / either;
       ++occurring;
     }
