@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,9 +41,10 @@ REQUANT_LAZY std::vector<tensor> box_rows(const pickled& record, std::size_t row
   return label;
 }
 
-/// A plain array holds the rows already.
+/// What is not a dictionary holds the rows already.
 REQUANT_LAZY std::unique_ptr<data_source> box_labels(const dataset_request& request, std::size_t samples) {
-  if (!array_file(request.labels).objects()) return array_labels(request, samples);
+  const std::optional<pickled> all = array_file(request.labels).objects();
+  if (!all || !all->is_dictionary()) return array_labels(request, samples);
   const std::vector<pickled> records = records_in(request.labels, samples);
   std::size_t most_objects = 0;
   for (const pickled& record : records) {

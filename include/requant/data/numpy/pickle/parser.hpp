@@ -172,7 +172,7 @@ REQUANT_LAZY class parser {
   void push_number(dtype type, std::uint64_t bits) { push({.is = kind::number, .type = type, .bits = bits}); }
   void push_integer(std::int64_t number) { push_number(dtype::int64, static_cast<std::uint64_t>(number)); }
   void push_string(std::uint64_t size) { push({.is = kind::string, .bytes = take_bytes(size)}); }
-  void push_list(std::vector<reference> items) { push({.is = kind::list, .items = std::move(items)}); }
+  void push_list(std::vector<reference>&& items) { push({.is = kind::list, .items = std::move(items)}); }
 
   void require_stacked(std::size_t count) const {
     require(count + (marks_.empty() ? 0 : marks_.back()) <= stack_.size(), "the pickle is damaged: it lacks an object");
