@@ -13,6 +13,7 @@ cmake_dependent_option(REQUANT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LE
 cmake_dependent_option(REQUANT_BUILD_BENCHMARKS "Build the benchmarks" OFF "NOT REQUANT_RUNTIME_ONLY" OFF)
 cmake_dependent_option(REQUANT_BUILD_LIBRARY "Build requant::compiled, even if nothing here needs it" OFF
   "NOT REQUANT_RUNTIME_ONLY" OFF)
+cmake_dependent_option(REQUANT_BUILD_PYTHON "Build the Python package; needs nanobind" OFF REQUANT_BUILD_EXAMPLES OFF)
 option(REQUANT_INSTALL "Add the rules that install and package" ${PROJECT_IS_TOP_LEVEL})
 option(REQUANT_WARNINGS_AS_ERRORS "Fail the build of this project's own programs on a warning" OFF)
 set(REQUANT_ARCH_FLAGS "-march=native" CACHE STRING "Instruction-set flags of the kernels' tests and benchmarks")

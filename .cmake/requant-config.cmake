@@ -6,7 +6,17 @@
 #   requant    requant_full.hpp; the default
 #   zlib       adds compressed .npz files to it
 #   compiled   all of it as a static library, and requant::compiled_shared; if they were built
+#   c          requant.h and its shared library, which need nothing else; if they were built
 cmake_policy(VERSION 3.16...3.25)
+
+file(GLOB requant_c_FOUND "${CMAKE_CURRENT_LIST_DIR}/requant-c-targets.cmake")
+if(requant_c_FOUND)
+  include("${requant_c_FOUND}")
+  set(requant_c_FOUND TRUE)
+  if("${requant_FIND_COMPONENTS}" STREQUAL "c") # the project need not have a C++ compiler
+    return()
+  endif()
+endif()
 
 find_package(Threads QUIET)
 include("${CMAKE_CURRENT_LIST_DIR}/uses-xsimd.cmake")
@@ -18,6 +28,7 @@ set(_requant_needs_runtime ${_requant_needs_kernels} Boost)
 set(_requant_needs_compiled ${_requant_needs_runtime} ZLIB librequant-compiled)
 set(_requant_needs_requant ${_requant_needs_runtime} Eigen3 nlohmann_json protozero flatbuffers)
 set(_requant_needs_zlib ZLIB)
+set(_requant_needs_c librequant-c)
 
 # Sets requant_COMPONENT_FOUND, and lists in _requant_missing what it lacks.
 macro(_requant_find_component component)
@@ -29,8 +40,8 @@ macro(_requant_find_component component)
     elseif(_requant_need STREQUAL "flatbuffers")
       include("${CMAKE_CURRENT_LIST_DIR}/find-flatbuffers.cmake")
       set(flatbuffers_FOUND "${FLATBUFFERS_INCLUDE_DIR}")
-    elseif(_requant_need STREQUAL "librequant-compiled")
-      file(GLOB librequant-compiled_FOUND "${CMAKE_CURRENT_LIST_DIR}/requant-compiled-targets.cmake")
+    elseif(_requant_need MATCHES "^lib(requant-.+)")
+      file(GLOB ${_requant_need}_FOUND "${CMAKE_CURRENT_LIST_DIR}/${CMAKE_MATCH_1}-targets.cmake")
     elseif(_requant_need STREQUAL "ZLIB")
       find_package(ZLIB QUIET)
     else()
@@ -64,7 +75,7 @@ foreach(_requant_component IN LISTS _requant_components)
     set(requant_NOT_FOUND_MESSAGE "requant::${_requant_component} needs what is not installed: ${_requant_missing}")
   else()
     set(requant_NOT_FOUND_MESSAGE
-      "${_requant_component} is no component; there are kernels, runtime, requant, zlib and compiled")
+      "${_requant_component} is no component; there are kernels, runtime, requant, zlib, compiled and c")
   endif()
   return()
 endforeach()

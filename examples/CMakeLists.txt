@@ -1,5 +1,16 @@
-# The command, and short programs that each show one use of the library.
+# The command, the C interface, the Python package, and short programs that each show one use of the library.
 add_subdirectory(cli)
+add_subdirectory(library/c)
+if(REQUANT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+enable_language(C)
+add_executable(example-c quantize_model.c)
+set_target_properties(example-c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(example-c PRIVATE requant::c)
+add_test(NAME example-c COMMAND example-c ${CMAKE_CURRENT_SOURCE_DIR}/fashion)
+set_tests_properties(example-c PROPERTIES PASS_REGULAR_EXPRESSION "^[34][0-9]\\.[0-9] dB")
 
 add_executable(example-kernels-only kernels_only.cpp)
 target_link_libraries(example-kernels-only PRIVATE requant-program)

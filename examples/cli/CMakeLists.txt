@@ -26,18 +26,27 @@ endfunction()
 find_c_library(csv csv.h libcsv-dev)
 find_c_library(sndfile sndfile.h libsndfile1-dev)
 
-# The files are compiled as one, since their time goes into the same headers. Those that hold CLI11 and stb stay apart.
+# All of the command but its start, which the C interface and the Python package share. The files are compiled as one,
+# since their time goes into the same headers. Those that hold CLI11 and stb stay apart.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(requant-cli ${sources})
-set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-set_source_files_properties(main.cpp stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+list(FILTER sources EXCLUDE REGEX "/(main|signals)\\.cpp$")
+add_library(requant-commands STATIC ${sources})
+set_target_properties(requant-commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
+  POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+set_source_files_properties(grammar.cpp stb.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(stb.cpp PROPERTIES COMPILE_OPTIONS -w)
 if(NOT MSVC AND CMAKE_BUILD_TYPE STREQUAL Release) # only stb has hot loops
-  target_compile_options(requant-cli PRIVATE -O1)
-  set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  target_compile_options(requant-commands PRIVATE -O1)
+  set_source_files_properties(grammar.cpp PROPERTIES COMPILE_OPTIONS -O0)
   set_property(SOURCE stb.cpp APPEND PROPERTY COMPILE_OPTIONS -O2)
 endif()
-target_link_libraries(requant-cli PRIVATE requant-linked-program CLI11::CLI11 requant::stb requant::csv requant::sndfile)
+target_include_directories(requant-commands INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/..)
+target_link_libraries(requant-commands PUBLIC requant-linked-program
+  PRIVATE CLI11::CLI11 requant::stb requant::csv requant::sndfile)
+
+add_executable(requant-cli main.cpp signals.cpp)
+set_target_properties(requant-cli PROPERTIES OUTPUT_NAME requant)
+target_link_libraries(requant-cli PRIVATE requant-commands)
 add_dependencies(requant-cli requant-compiled_shared) # so that all that is installed has been built
 
 if(REQUANT_INSTALL)

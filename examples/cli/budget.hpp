@@ -12,8 +12,8 @@ namespace cli {
 void check_budget(const arguments& given, bool trains);
 
 /// The budget for `model`, on the samples `judged_on`, which may be null if only bytes are limited. It refers to all
-/// three.
+/// its arguments.
 requant::quantize_budget budget_of(const arguments& given, const requant::graph& model, calibration_samples* judged_on,
-                                   const requant::plan_options& running);
+                                   const requant::plan_options& running, const progress_function& progress);
 
 }  // namespace cli

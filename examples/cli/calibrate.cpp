@@ -1,4 +1,6 @@
 // requant calibrate
+#include "calibrate.hpp"
+
 #include <cstddef>
 #include <filesystem>
 #include <iostream>
@@ -7,7 +9,6 @@
 #include <vector>
 
 #include <requant/files/output_file.hpp>
-#include <requant/quantize/calibrate/shards.hpp>
 
 #include "calibration_samples.hpp"
 #include "commands.hpp"
@@ -33,26 +34,27 @@ requant::calibrate_options shard_called(std::string_view typed) {
   return options;
 }
 
-requant::calibration_statistics gather(const arguments& given, requant::calibrate_options options) {
-  const requant::graph model = load(given.model);
-  calibration_samples samples(given, given.data, model, options.running);
-  requant::check_writable(given.output);
-  progress_bar bar;
-  options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
-  return within(given.model.path.string(), [&] { return requant::calibrate(model, samples.source(), options); });
-}
-
 }  // namespace
 
-void calibrate(const arguments& given) {
+requant::calibration_statistics calibrate_as_asked(const arguments& given, const progress_function& progress) {
   requant::calibrate_options options = as_usage("--shard", [&] { return shard_called(given.calibration.shard); });
   options.kept_samples = given.calibration.kept_samples;
   options.keeps_extremes = given.calibration.keeps_extremes;
+  options.progress = progress;
 
   const machine cpu(given.machine);
   options.running = cpu.options();
-  const requant::calibration_statistics gathered = gather(given, options);
+  const requant::graph model = load(given.model);
+  calibration_samples samples(given, given.data, model, options.running);
+  requant::check_writable(given.output);
+  requant::calibration_statistics gathered =
+      within(given.model.name(), [&] { return requant::calibrate(model, samples.source(), options); });
   requant::save_statistics(gathered, given.output);
+  return gathered;
+}
+
+void calibrate(const arguments& given) {
+  const requant::calibration_statistics gathered = calibrate_as_asked(given, progress_bar().shower());
   std::cout << "wrote    " << given.output.string() << '\n'
             << "size     " << describe_bytes(std::filesystem::file_size(given.output)) << '\n'
             << "samples  " << gathered.samples() << " of " << gathered.data_size() << '\n'

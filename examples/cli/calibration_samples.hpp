@@ -19,7 +19,7 @@ class calibration_samples {
                       const requant::plan_options& running)
       : stored_(data, model) {
     if (data.carried.empty()) return;
-    within(given.model.path.string(), [&] {
+    within(given.model.name(), [&] {
       requant::check_variation(stored_, model);  // a state may vary although the samples do not
       with_states_.emplace(stored_, in_float_.emplace(model, running), carried(data));
     });

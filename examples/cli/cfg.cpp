@@ -1,16 +1,15 @@
 // requant --cfg, --field and --plugin: the Compass Optimizer's command line.
+#include "cfg.hpp"
+
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
-#include <requant/compass/job.hpp>
-
-#include "commands.hpp"
 #include "machine.hpp"
 #include "progress.hpp"
 #include "refinements.hpp"
@@ -24,10 +23,7 @@ requant::compass_result run_job(const arguments& given) {
   const requant::compass_fields fields = requant::read_compass_fields(given.cfg);
   const machine cpu(given.machine);
   progress_bar bar;
-  requant::compass_options options;
-  options.make_refinement = make_refinement;
-  options.running = cpu.options();
-  options.progress = [&](std::string_view stage, std::size_t done, std::size_t total) { bar.show(stage, done, total); };
+  const requant::compass_options options = compass_options_for(cpu.options(), bar.shower());
   return within(given.cfg.string(), [&] { return requant::run_compass_job(fields, options); });
 }
 
@@ -56,6 +52,14 @@ void print_catalogue(const char* title, const requant::catalogue<Maker>& known) 
 }
 
 }  // namespace
+
+requant::compass_options compass_options_for(const requant::plan_options& running, progress_function progress) {
+  requant::compass_options options;
+  options.make_refinement = make_refinement;
+  options.running = running;
+  options.progress = std::move(progress);
+  return options;
+}
 
 void follow_cfg(const arguments& given) {
   const requant::compass_result result = run_job(given);

@@ -1,16 +1,30 @@
-// The subcommands and their arguments. This includes nothing of the library, so that main.cpp is seldom rebuilt.
+// The subcommands and their arguments. This includes nothing of the library, so that grammar.cpp is seldom rebuilt.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+namespace requant {
+struct graph;
+class metric;
+class tensor;
+}  // namespace requant
+
 namespace cli {
+
+class sample_supply;
+
+using progress_function = std::function<void(std::string_view stage, std::size_t done, std::size_t total)>;
 
 /// Arguments that make no sense whatever the files hold. The exit status is 2.
 class usage_error : public std::runtime_error {
@@ -31,15 +45,24 @@ auto as_usage(const std::string& option, const Interpret& interpret) {
 /// The two sides of NAME=VALUE.
 using assignment = std::pair<std::string, std::string>;
 
+inline constexpr int most_threads = 1024;
+
 struct machine_arguments {
   std::size_t threads = 1;
   std::string isa = "best";
+  std::optional<int> memory_gib{};
 };
 
 struct model_arguments {
   std::filesystem::path path;
   std::vector<assignment> constants;
   std::string tflite_arithmetic = "litert";
+
+  // A program may give either in place of a file.
+  std::optional<std::span<const std::byte>> bytes{};
+  std::shared_ptr<const requant::graph> loaded{};
+
+  std::string name() const { return path.empty() ? "the model" : path.string(); }
 };
 
 /// How pictures become tensors. A size is one number or {height, width}.
@@ -59,6 +82,13 @@ struct data_arguments {
   image_arguments images;
   std::string order;             ///< "name", "number", or empty if the user has not chosen
   std::filesystem::path labels;  ///< of these samples, or of the budget's
+
+  // What a program may give in place of those files.
+  std::shared_ptr<sample_supply> supply;
+  std::shared_ptr<const requant::tensor> label_array;
+
+  bool has_samples() const noexcept { return !paths.empty() || supply; }
+  bool has_labels() const noexcept { return !labels.empty() || label_array; }
 };
 
 /// Only one subcommand runs, so they share what they have in common.
@@ -111,11 +141,19 @@ struct arguments {
     std::optional<std::size_t> max_bytes;
     std::string metric;
     std::vector<std::filesystem::path> data;
+
+    // What a program may give in place of --data and --metric. `score` needs no samples, and higher is better.
+    std::shared_ptr<sample_supply> supply;
+    std::function<std::unique_ptr<requant::metric>()> make_metric;
+    std::function<double(const requant::graph&)> score;
+
+    bool has_samples() const noexcept { return !data.empty() || supply; }
   } budget;
 
   struct {
     std::vector<std::filesystem::path> files;
     std::filesystem::path dump;
+    bool may_follow = false;  ///< a program may ask for one later
   } report;
 
   std::int64_t time_axis = 2;
@@ -142,6 +180,15 @@ struct arguments {
   std::filesystem::path cfg;
 };
 
+/// Parses the words, performs what they ask for, and gives the exit status.
+int run_command(int count, const char* const* words);
+
+/// What a program asks for through calls.hpp. `machine` takes only the options that they all take.
+enum class call : std::uint8_t { machine, load, run, quantize, finetune, calibrate };
+
+/// Parses options as the command does. They name no model, and none is required.
+arguments arguments_for(call job, std::vector<std::string> options);
+
 void quantize(const arguments& given);
 void finetune(const arguments& given);
 void calibrate(const arguments& given);
@@ -156,6 +203,9 @@ void isas(const arguments& given);
 void follow_cfg(const arguments& given);
 void list_fields();
 void list_plugins();
+
+/// Applies --memory-limit to the whole process.
+void limit_process(const machine_arguments& given);
 
 /// Has SIGINT, SIGTERM and SIGHUP remove unfinished files first. Call it before any other thread starts.
 void stop_cleanly_on_signals();

@@ -10,6 +10,7 @@
 
 #include "file_reader.hpp"
 #include "machine.hpp"
+#include "sample_supply.hpp"
 #include "words.hpp"
 
 namespace cli {
@@ -64,16 +65,23 @@ requant::file_order order_of(const data_arguments& given) {
 }
 
 sample_set::sample_set(const data_arguments& given, const requant::graph& model, std::string activity)
-    : listing_(requant::list_samples(given.paths, order_of(given), given.labels)), activity_(std::move(activity)) {
+    : listing_(given.supply ? requant::sample_listing{.name = given.supply->name()}
+                            : requant::list_samples(given.paths, order_of(given), given.labels)),
+      activity_(std::move(activity)),
+      supply_(given.supply) {
   if (given.images != image_arguments{} && listing_.kind != requant::sample_kind::picture) {
     throw usage_error("--resize, --crop, --mean, --deviation and --channel-order apply to pictures, and " +
-                      given.paths.front().string() + " has none");
+                      (supply_ ? listing_.name + " are arrays" : given.paths.front().string() + " has none"));
   }
   if (const auto& conflict = listing_.file_conflict; conflict && given.order.empty())
     doubt_ = describe_conflict(*conflict);
   require(given.carried.empty() || doubt_.empty(), doubt_);
 
   const std::vector<std::string> optional_inputs = requant::optional_inputs(model, carried(given));
+  if (supply_) {
+    samples_ = open_supply(supply_, requant::fed_inputs(model, optional_inputs));
+    return;
+  }
   if (listing_.kind == requant::sample_kind::arrays) {
     auto arrays = std::make_unique<requant::data_files>(listing_, requant::fed_inputs(model, optional_inputs));
     for (std::size_t index = 0; index < arrays->size(); ++index) {

@@ -18,7 +18,7 @@ namespace cli {
 
 requant::file_order order_of(const data_arguments& given);
 
-/// Arrays, pictures or sounds, and the files that they come from.
+/// Arrays, pictures or sounds, and the files that they come from; or a program's own samples.
 class sample_set final : public requant::data_source {
  public:
   /// While they are read, a terminal shows a progress bar titled `activity`, unless that is empty.
@@ -33,6 +33,9 @@ class sample_set final : public requant::data_source {
   const requant::sample_listing& listing() const noexcept { return listing_; }
   const requant::sample_listing::file& file_of(std::size_t index) const { return listing_.files[files_[index]]; }
 
+  /// Null if the samples are files.
+  sample_supply* supply() const noexcept { return supply_.get(); }
+
   /// Whether each sample has a file of its own, and so a name.
   bool has_names() const noexcept { return size() == listing_.files.size(); }
 
@@ -45,6 +48,7 @@ class sample_set final : public requant::data_source {
   std::vector<std::size_t> files_;  ///< for each sample, the position of its file
   std::string doubt_;
   std::string activity_;
+  std::shared_ptr<sample_supply> supply_;
   progress_bar bar_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "data.hpp"
+#include "interface.hpp"
 #include "models.hpp"
 #include "words.hpp"
 
@@ -20,7 +21,10 @@ void cli::export_model(const arguments& given) {
     requant::annotate(model);  // so that the outputs' shapes are fixed too
   }
   if (given.raw) requant::strip_conversions(model);
-  if (given.cpu.empty()) return save(model, given.output);
+  if (given.cpu.empty()) {
+    save(model, given.output);
+    return print_interface(model, given.output);
+  }
   const requant::cpu_family cpu = requant::cpu_family_called(given.cpu);
   extension == ".h" ? requant::write_c(model, given.output, cpu) : requant::write_cpp(model, given.output, cpu);
 }

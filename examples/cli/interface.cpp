@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <requant/formats/tosa/write.hpp>
+
 #include "words.hpp"
 
 namespace cli {
@@ -27,7 +29,9 @@ void print_ends(std::string_view label, const std::vector<requant::value>& ends)
 
 }  // namespace
 
-void print_interface(const requant::tosa_interface& ends) {
+void print_interface(const requant::graph& model, const std::filesystem::path& path) {
+  if (extension_of(path) != ".tosa") return;
+  const requant::tosa_interface ends = requant::tosa_interface_of(model);
   print_ends("takes        ", ends.inputs);
   print_ends("gives        ", ends.outputs);
 }

@@ -1,11 +1,13 @@
 // Telling what a file takes and gives, where the file itself does not.
 #pragma once
 
-#include <requant/formats/tosa/write.hpp>
+#include <filesystem>
+
+#include <requant/graph/graph.hpp>
 
 namespace cli {
 
-/// A line for each input and output, with its scale to every digit of a float.
-void print_interface(const requant::tosa_interface& ends);
+/// If `path` is a .tosa file: a line for each input and output, with its scale to every digit of a float.
+void print_interface(const requant::graph& model, const std::filesystem::path& path);
 
 }  // namespace cli

@@ -13,6 +13,7 @@
 
 #include "folders.hpp"
 #include "label_table.hpp"
+#include "sample_supply.hpp"
 #include "warning.hpp"
 #include "words.hpp"
 
@@ -122,7 +123,12 @@ std::shared_ptr<label_files> labels_in_folder(const data_arguments& given, const
 
 sample_labels open_labels(const data_arguments& given, const sample_set& samples, const requant::graph& model) {
   const std::filesystem::path& path = given.labels;
+  if (given.label_array) {
+    require_known_order(samples);
+    return {.stacked = *given.label_array};
+  }
   if (path.empty()) {
+    if (samples.supply() != nullptr) return samples.supply()->labels();
     if (samples.listing().classes.empty()) return {};
     return {.stacked = labels_of_folders(given, samples, model)};
   }

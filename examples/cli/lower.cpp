@@ -16,6 +16,7 @@
 
 #include "commands.hpp"
 #include "data.hpp"
+#include "interface.hpp"
 #include "machine.hpp"
 #include "models.hpp"
 #include "target.hpp"
@@ -67,7 +68,7 @@ requant::quantize_options aimed_at_target(const arguments& given, requant::quant
   if (name.empty() && extension_of(given.output) == ".tosa") name = "tosa";
   if (name.empty() && extension_of(given.output) == ".circle") name = "circle";
   if (name.empty()) return requant::with_compass_layers(std::move(options));
-  return as_usage("--target", [&] { return requant::for_target(name, options, !given.data.paths.empty()); });
+  return as_usage("--target", [&] { return requant::for_target(name, options, given.data.has_samples()); });
 }
 
 bool needs_fixed_shapes(const arguments& given, const requant::quantize_options& options) {
@@ -98,6 +99,7 @@ void lower(const arguments& given) {
     return lowered;
   });
   save_for(target.name, result.model, given.output);
+  print_interface(result.model, given.output);
   std::cout << "from        " << model.nodes.size() << " nodes, " << describe_codes(model) << '\n'
             << "to          " << result.model.nodes.size() << " nodes, " << describe_codes(result.model) << '\n'
             << "wrote       " << given.output.string() << ", all of which " << target.name << " accepts\n";

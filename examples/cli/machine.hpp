@@ -1,11 +1,13 @@
-// What --threads, --isa and --carry mean to the library.
+// What --threads, --isa, --memory-limit and --carry mean to the library.
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <system_error>
 #include <vector>
 
+#include <requant/core/limits.hpp>
 #include <requant/core/named_choices.hpp>
 #include <requant/evaluate/feedback.hpp>
 #include <requant/runtime/isas.hpp>
@@ -35,6 +37,12 @@ class machine {
   std::optional<requant::thread_pool> pool_;
   requant::plan_options options_;
 };
+
+inline requant::resource_limits limits_of(const machine_arguments& given) {
+  requant::resource_limits limits = requant::current_limits();
+  if (given.memory_gib) limits.memory_bytes = static_cast<std::uint64_t>(*given.memory_gib) << 30;
+  return limits;
+}
 
 inline std::vector<requant::carry> carried(const data_arguments& given) {
   std::vector<requant::carry> links(given.carried.size());

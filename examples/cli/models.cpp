@@ -15,7 +15,6 @@
 #include <requant/passes/boundary.hpp>
 #include <requant/passes/optimize.hpp>
 
-#include "interface.hpp"
 #include "words.hpp"
 
 namespace cli {
@@ -48,17 +47,25 @@ bool has_input(const requant::graph& model, const std::string& name) {
   return std::ranges::any_of(model.inputs, [&](requant::value_id id) { return model.values[id].name == name; });
 }
 
+requant::graph read_model(const model_arguments& given) {
+  using enum requant::tflite_arithmetic;
+  const requant::tflite_arithmetic arithmetic = given.tflite_arithmetic == "micro" ? micro : litert;
+  if (given.bytes) return within(given.name(), [&] { return requant::model_from_bytes(*given.bytes, arithmetic); });
+  if (!given.loaded) return requant::load_model(given.path, arithmetic);
+  if (arithmetic == micro) throw usage_error("--tflite-arithmetic: the model is loaded already");
+  return *given.loaded;
+}
+
 }  // namespace
 
 requant::graph load(const model_arguments& given, const load_options& options) {
-  using enum requant::tflite_arithmetic;
-  requant::graph model = requant::load_model(given.path, given.tflite_arithmetic == "micro" ? micro : litert);
+  requant::graph model = read_model(given);
   for (const assignment& constant : given.constants) {
     if (options.skips_absent_constants && !has_input(model, constant.first)) continue;
     const requant::tensor contents = parse_constant(constant.first, constant.second);
-    within(given.path.string(), [&] { requant::set_input(model, constant.first, contents); });
+    within(given.name(), [&] { requant::set_input(model, constant.first, contents); });
   }
-  within(given.path.string(), [&] {
+  within(given.name(), [&] {
     if (!given.constants.empty()) requant::optimize(model);
     if (options.raw) requant::strip_conversions(model);
   });
@@ -76,7 +83,6 @@ void save(const requant::graph& model, const std::filesystem::path& path, requan
   } else {
     requant::save_model(model, path);
   }
-  if (extension_of(path) == ".tosa") print_interface(requant::tosa_interface_of(model));
 }
 
 bool is_compass_ir(const std::filesystem::path& path) { return extension_of(path) == ".txt"; }

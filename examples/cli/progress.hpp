@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "commands.hpp"
+
 namespace cli {
 
 /// Draws only on a terminal, ten times a second at most, and erases itself.
@@ -28,6 +30,11 @@ class progress_bar {
     std::string bar(width * done / total, '#');
     bar.resize(width, '.');
     std::cerr << '\r' << activity << " [" << bar << "] " << done << '/' << total << erase_to_end;
+  }
+
+  /// `show`, for as long as the bar lives.
+  progress_function shower() {
+    return [this](std::string_view activity, std::size_t done, std::size_t total) { show(activity, done, total); };
   }
 
  private:

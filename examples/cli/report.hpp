@@ -1,10 +1,8 @@
 // What --report and --dump ask for.
 #pragma once
 
-#include <requant/graph/data_source.hpp>
-#include <requant/quantize/quantize_options.hpp>
-
 #include "commands.hpp"
+#include "quantizing.hpp"
 
 namespace cli {
 
@@ -13,7 +11,9 @@ inline bool wants_report(const arguments& given) { return !given.report.files.em
 /// Refuses a request that `write_reports` could not meet, so that no work is wasted.
 void check_reports(const arguments& given);
 
-void write_reports(const arguments& given, const requant::quantize_result& result, requant::data_source& samples,
-                   const requant::plan_options& running);
+/// The first of `samples`: as many as a report looks at.
+requant::sample_list report_samples_of(requant::data_source& samples);
+
+void write_reports(const arguments& given, quantized_model& made);
 
 }  // namespace cli

@@ -3,6 +3,7 @@
 #include <requant/passes/streaming.hpp>
 
 #include "commands.hpp"
+#include "interface.hpp"
 #include "models.hpp"
 #include "words.hpp"
 
@@ -10,5 +11,7 @@ void cli::stream(const arguments& given) {
   requant::check_model_writable(given.output);
   const requant::graph clips = load(given.model);
   const auto convert = [&] { return requant::streaming_form(clips, given.time_axis); };
-  save(within(given.model.path.string(), convert), given.output);
+  const requant::graph frames = within(given.model.path.string(), convert);
+  save(frames, given.output);
+  print_interface(frames, given.output);
 }

@@ -1,7 +1,9 @@
 // Loading and saving a model in the format that its file's extension names.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
+#include <span>
 
 #include <requant/formats/tflite/read.hpp>
 #include <requant/graph/graph.hpp>
@@ -16,6 +18,12 @@ REQUANT_API graph load_model(const std::filesystem::path& path, const registry& 
 /// The same, with a choice of whose bits a quantized .tflite file gives.
 REQUANT_API graph load_model(const std::filesystem::path& path, tflite_arithmetic arithmetic,
                              const registry& operators = builtin_operators());
+
+/// The same for the contents of a .onnx, .rq, .tflite or .circle file, which tell their format themselves. The graph
+/// does not refer to them.
+REQUANT_API graph model_from_bytes(std::span<const std::byte> file,
+                                   tflite_arithmetic arithmetic = tflite_arithmetic::litert,
+                                   const registry& operators = builtin_operators());
 
 /// Writes a model in the format of the extension, which may also be .hpp for C++ source, or .h for C. On failure, a
 /// file that was at `path` stays as it was.

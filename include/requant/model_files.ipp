@@ -3,11 +3,13 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <requant/compass/ir.hpp>
 #include <requant/files/file_pair.hpp>
 #include <requant/formats/cpp.hpp>
 #include <requant/formats/onnx.hpp>
+#include <requant/formats/tflite/circle_schema.hpp>
 #include <requant/formats/tflite/read.hpp>
 #include <requant/formats/tflite/write.hpp>
 #include <requant/formats/tflite/write_circle.hpp>
@@ -17,6 +19,7 @@
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/convert/ready_models.hpp>
 #include <requant/runtime/rq.hpp>
+#include <requant/runtime/rq_graph.hpp>
 #include <requant/targets/litert/target.hpp>
 
 namespace requant {
@@ -51,12 +54,21 @@ REQUANT_LAZY graph load_compass(const std::filesystem::path& path, const registr
 }
 
 /// A quantized model stays as its file has it, with its conversions at its very ends.
+REQUANT_LAZY void tidy_tflite(graph& model, const registry& operators) {
+  if (model.arithmetic != arithmetic_kind::tflite) optimize(model, operators);
+}
+
 template <tflite_arithmetic Arithmetic>
 graph load_tflite(const std::filesystem::path& path, const registry& operators) {
   graph model =
       extension_of(path) == ".circle" ? read_circle(path, operators) : read_tflite(path, Arithmetic, operators);
-  if (model.arithmetic != arithmetic_kind::tflite) within(path.string(), [&] { optimize(model, operators); });
+  within(path.string(), [&] { tidy_tflite(model, operators); });
   return model;
+}
+
+REQUANT_LAZY bool has_mark(std::span<const std::byte> file, std::size_t offset, std::string_view mark) {
+  const std::string_view letters(reinterpret_cast<const char*>(file.data()), file.size());
+  return offset <= letters.size() && letters.substr(offset).starts_with(mark);
 }
 
 template <class Function>
@@ -111,6 +123,28 @@ REQUANT_API graph load_model(const std::filesystem::path& path, tflite_arithmeti
                   ": only a .tflite file can be read in TFLite Micro's arithmetic");
   const scoped_limits own;
   return detail::load_tflite<tflite_arithmetic::micro>(path, operators);
+}
+
+REQUANT_API graph model_from_bytes(std::span<const std::byte> file, tflite_arithmetic arithmetic,
+                                   const registry& operators) {
+  constexpr std::size_t identifier_offset = 4;
+  const scoped_limits own;
+  const bool is_tflite = detail::has_mark(file, identifier_offset, detail::tflite::tflite_format.identifier);
+  detail::require(is_tflite || arithmetic == tflite_arithmetic::litert,
+                  "only a .tflite file can be read in TFLite Micro's arithmetic");
+  graph model;
+  if (detail::has_mark(file, 0, detail::rq_format.magic)) {
+    model = from_rq(file);
+    detail::tidy_rq(model, operators);
+  } else if (is_tflite || detail::has_mark(file, identifier_offset, detail::tflite::circle_format.identifier)) {
+    const std::vector<std::byte> aligned(file.begin(), file.end());
+    model = is_tflite ? from_tflite(aligned, arithmetic, operators) : from_circle(aligned, operators);
+    detail::tidy_tflite(model, operators);
+  } else {
+    model = from_onnx(file, operators);
+    detail::tidy_onnx(model, operators);
+  }
+  return model;
 }
 
 REQUANT_API void save_model(const graph& model, const std::filesystem::path& path, const registry& operators) {

@@ -21,11 +21,13 @@ namespace requant::detail::onnx {
 /// Nor may a link there lead elsewhere, since an archive can hold links.
 class external_files {
  public:
+  /// `model` is empty for one that is in memory, and so has no folder.
   explicit external_files(std::filesystem::path model) : model_(std::move(model)) {}
 
   REQUANT_LAZY std::string_view data_of(const tensor_proto& source, const data_type& type) {
     const auto location = source.external_data.find("location");
     require(location != source.external_data.end(), "its external data has no location");
+    require(!model_.empty(), "its data is in the file ", location->second, ", so the model has to be read by its path");
     const std::string_view file = contents_of(location->second);
     const std::size_t offset = number_or(source, "offset", 0);
     const std::size_t length = number_or(source, "length", type.bytes_for(element_count(source.dims)));

@@ -17,4 +17,11 @@ REQUANT_API graph read_onnx(const std::filesystem::path& path, const registry& o
   });
 }
 
+REQUANT_API graph from_onnx(std::span<const std::byte> file, const registry& operators) {
+  const scoped_limits own;
+  const detail::onnx::model_proto model =
+      detail::onnx::parse_model({reinterpret_cast<const char*>(file.data()), file.size()});
+  return detail::onnx::importer(model, {}, operators).run();
+}
+
 }  // namespace requant

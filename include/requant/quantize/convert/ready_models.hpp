@@ -14,6 +14,8 @@ REQUANT_API void tidy_onnx(graph& model, const registry& operators);
 REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& operators);
 
 /// A file may note as fixed an extent that was only seen to be the same at two sizes, so its notes are proved again.
+REQUANT_API void tidy_rq(graph& model, const registry& operators);
+
 REQUANT_API graph load_rq(const std::filesystem::path& path, const registry& operators);
 
 }  // namespace requant::detail

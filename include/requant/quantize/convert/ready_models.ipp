@@ -28,15 +28,19 @@ REQUANT_API graph load_onnx(const std::filesystem::path& path, const registry& o
   return model;
 }
 
+REQUANT_API void tidy_rq(graph& model, const registry& operators) {
+  for_each_graph(model, [&](graph& part) {
+    keep_proved_extents(part, operators);
+    std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
+  });
+}
+
 REQUANT_API graph load_rq(const std::filesystem::path& path, const registry& operators) {
   constexpr std::size_t least_mapped_bytes = std::size_t{64} << 20;  // a smaller file is let go at once
   const auto file = std::make_shared<const mapped_file>(path);
   const bool stays_mapped = file->bytes().size() >= least_mapped_bytes;
   graph model = within(path.string(), [&] { return from_rq(file->bytes(), stays_mapped ? file : nullptr); });
-  for_each_graph(model, [&](graph& part) {
-    keep_proved_extents(part, operators);
-    std::ranges::for_each(part.nodes, [&](node& current) { describe_body_inputs(part, current); });
-  });
+  tidy_rq(model, operators);
   return model;
 }
 

@@ -154,8 +154,11 @@ REQUANT_API judge::selection judge::worst_checks(const verdict& seen, double run
 REQUANT_API verdict judge::operator()(const graph& model, const selection& chosen) const {
   std::vector<bool> has_output;
   runner candidate = calibrated_.runner_of(with_witnesses(model, has_output));
-  return score(candidate.model(), has_output, chosen,
-               [&](std::span<const tensor> inputs) { return candidate.run(inputs); });
+  std::size_t done = 0;
+  return score(candidate.model(), has_output, chosen, [&](std::span<const tensor> inputs) {
+    calibrated_.report("judging", ++done, checks_);
+    return candidate.run(inputs);
+  });
 }
 
 REQUANT_API verdict judge::operator()(observer& meddler, const selection& chosen) {
