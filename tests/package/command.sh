@@ -59,4 +59,33 @@ read -ra options < <(PKG_CONFIG_PATH=archive/share/pkgconfig pkg-config --cflags
 quietly g++ -std=c++20 archive/share/doc/requant/examples/stream_audio.cpp "${options[@]}" -o by-hand
 prints "^sound at 230 ms" ./by-hand
 pass "requant-compiled by pkg-config"
+
+# A C program gives the model that the command gave, and leaks nothing.
+example=archive/share/doc/requant/examples
+quietly archive/bin/requant quantize $example/fashion/model.onnx --calib $example/fashion/calibration.npy -o its.rq
+quietly archive/bin/requant run its.rq --input $example/fashion/calibration.npy -o its.npy
+expect_commands_bits() {
+  prints "^4[0-9]\.[0-9] dB" "$@" $example/fashion ours.rq
+  cmp its.rq ours.rq || fail "$* gives another model"
+  # The file ends with ten scores for each of 128 samples.
+  paste <(tail -n +2 "$scratch/log") <(tail -c 5120 its.npy | od -An -v -w4 -tf4 -N40) |
+    awk '($1 - $2) ^ 2 > 1e-14 * $1 ^ 2 { wrong = 1 } END { exit wrong || NR != 10 }' || fail "$* gives other scores"
+  rm ours.rq
+}
+
+read -ra options < <(PKG_CONFIG_PATH=archive/share/pkgconfig pkg-config --cflags --libs requant-c)
+quietly gcc -std=c99 -pedantic -Wall -Wextra -Werror -fsanitize=address $example/quantize_model.c "${options[@]}" -o in-c
+expect_commands_bits env LD_LIBRARY_PATH="$(dirname archive/lib*/librequant-c.so)" ./in-c
+pass "requant-c by pkg-config, under AddressSanitizer"
+
+quietly cmake -S "$checkout/tests/package/in_c" -B in-c-build -G Ninja -DCMAKE_PREFIX_PATH="$PWD/archive" \
+  -DSOURCE="$PWD/$example/quantize_model.c"
+quietly cmake --build in-c-build
+expect_commands_bits in-c-build/quantize-model
+pass "requant::c by find_package"
+
+diff <(grep -oP '^[a-z].*\b\Krequant_\w+(?=\()' archive/include/requant/requant.h | sort) \
+  <(nm --dynamic --defined-only archive/lib*/librequant-c.so | grep -oP ' [^A] \K[^@]+' | sort) ||
+  fail "the C library does not export just what its header declares"
+pass "the C library exports only its interface"
 summarise

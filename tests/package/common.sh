@@ -49,3 +49,12 @@ refuses() {
   if "${@:2}" >"$scratch/log" 2>&1; then fail "this should have failed: ${*:2}"; fi
   expect_printed "$1"
 }
+
+# commit_files FOLDER: makes it a repository of the checkout's files as they are now, committed or not.
+commit_files() {
+  git init --quiet --initial-branch=main "$1"
+  git ls-files -z --cached --others --exclude-standard | tar --create --null --files-from=- --ignore-failed-read |
+    tar --extract --directory="$1"
+  git -C "$1" add --all
+  git -C "$1" -c user.name=test -c user.email=test@invalid commit --quiet --message=Snapshot
+}

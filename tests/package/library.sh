@@ -25,13 +25,8 @@ if [[ ! -d $xsimd_14/include/xsimd ]] &&
   xsimd_14=/usr
 fi
 
-# A repository of the files as they are now, committed or not.
 repository=$scratch/repository
-git init --quiet --initial-branch=main "$repository"
-git ls-files -z --cached --others --exclude-standard | tar --create --null --files-from=- --ignore-failed-read |
-  tar --extract --directory="$repository"
-git -C "$repository" add --all
-git -C "$repository" -c user.name=test -c user.email=test@invalid commit --quiet --message=Snapshot
+commit_files "$repository"
 cp -r tests/package/consumer "$scratch"
 cd "$scratch"
 

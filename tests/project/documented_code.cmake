@@ -1,4 +1,5 @@
-# Every C++ block in the README and the docs must be an excerpt of a source file that the build compiles.
+# Every block of C++ or C in the README and the docs must be an excerpt of a file that the build compiles. So must the
+# Python that shows our own package, of a file that the tests run.
 cmake_minimum_required(VERSION 3.25)
 cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../..")
 
@@ -7,7 +8,8 @@ function(without_spaces variable)
   set(${variable} "${squeezed}" PARENT_SCOPE)
 endfunction()
 
-file(GLOB_RECURSE sources ${root}/examples/*.cpp ${root}/tests/*.cpp ${root}/bench/*.cpp)
+file(GLOB_RECURSE sources ${root}/examples/*.cpp ${root}/tests/*.cpp ${root}/bench/*.cpp
+  ${root}/examples/*.c ${root}/examples/python/examples/*.py ${root}/tests/python/*.py)
 foreach(source IN LISTS sources)
   file(READ ${source} contents)
   without_spaces(contents)
@@ -17,9 +19,13 @@ endforeach()
 file(GLOB pages ${root}/README.md ${root}/docs/*.md)
 foreach(page IN LISTS pages)
   file(READ ${page} rest)
-  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
-    set(block "${CMAKE_MATCH_1}")
-    set(rest "${CMAKE_MATCH_2}")
+  set(languages "cpp|c")
+  if(page MATCHES "/(README|python)\\.md$")
+    string(APPEND languages "|python")
+  endif()
+  while(rest MATCHES "```(${languages})\n([^`]*)```(.*)")
+    set(block "${CMAKE_MATCH_2}")
+    set(rest "${CMAKE_MATCH_3}")
     set(excerpt "${block}")
     without_spaces(excerpt)
     string(FIND "${compiled}" "${excerpt}" position)

@@ -43,7 +43,8 @@ foreach(family IN LISTS families)
   endif()
 endforeach()
 
-file(GLOB sources ${root}/examples/*.cpp ${root}/examples/cli/*.?pp)
+file(GLOB sources ${root}/examples/*.cpp ${root}/examples/cli/*.?pp ${root}/examples/library/c/*.?pp
+  ${root}/examples/python/native/*.?pp)
 foreach(source IN LISTS sources)
   file(STRINGS ${source} uses REGEX "detail::|::detail")
   if(uses)

@@ -3,6 +3,7 @@
 import runpy
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -40,24 +41,24 @@ def test_classifier_from_torchvision() -> None:
         picture.save(f"pictures/{int(label)}/{index}.png")
     options = ["--model", "squeezenet1_1", "--weights", "random", "--batch-size", 2]
     assert "float nodes  0" in run("classifier_to_tflite.py", "pictures", "model.tflite", *options)
-    assert requant.load("model.tflite").inputs[0].shape == (1, 3, 224, 224)
+    assert requant.load("model.tflite").inputs[0].shape == (1, 224, 224, 3)
 
 
 def test_text_from_a_toy_model() -> None:
-    tokenizers = pytest.importorskip("tokenizers")
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"a": 0, "b": 1, "c": 2, "d": 3}, unk_token="a"))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer.save("tokenizer.json")
+    example = runpy.run_path(EXAMPLES / "generate_text.py")
     onnx.save(rarest_token_model(), "model.onnx")
-    Path("text").write_text(" ".join(np.random.default_rng(0).choice(list("abcd"), 96)))
-    assert run("generate_text.py", ".", "text", "b b", "--tokens", 7) == "b b a c d a c d a\n"
+    model = example["quantized"](Path("model.onnx"), np.random.default_rng(0).integers(4, size=96).tolist())
+    assert model.float_nodes == []
+    assert list(islice(example["generate"](requant.Decoder(model), [1, 1]), 7)) == [0, 2, 3, 0, 2, 3, 0]
 
 
 def test_text_from_hugging_face() -> None:
     pytest.importorskip("torch")
     pytest.importorskip("transformers")
     run("export_decoder.py", "exported")
-    text = run("generate_text.py", "exported", ROOT / "LICENSE", "The capital of France is", "--tokens", 4)
+    options = ["--tokens", 4, "--output", "model.rq"]
+    text = run("generate_text.py", "exported", ROOT / "docs/architecture.md", "The capital of France is", *options)
+    assert requant.load("model.rq").float_nodes == []
     assert text.startswith("The capital of France is Paris")
 
 

@@ -52,7 +52,7 @@ def test_options_give_the_commands_bits(options: dict, words: str, samples_file:
     assert f"{result.sqnr_db:.1f} dB" in printed
 
 
-@pytest.mark.parametrize(("target", "name"), [("litert", "model.tflite"), ("openvino", "model.onnx")])
+@pytest.mark.parametrize(("target", "name"), [("litert", "model.tflite"), ("tensorrt", "model.onnx")])
 def test_a_result_is_saved_for_its_target(target: str, name: str, samples_file: Path) -> None:
     command("quantize", MODEL, "--calib", samples_file, "--scheme", "w8a8", "--target", target, "-o", "its-" + name)
     requant.quantize(MODEL, SAMPLES, scheme="w8a8", target=target).save(name)
@@ -72,6 +72,7 @@ def test_pictures_and_constants() -> None:
     assert result.model.to_bytes() == Path("steps.rq").read_bytes()
 
 
+@pytest.mark.filterwarnings("ignore:the result is poor")
 def test_a_budget_takes_labels_and_metrics_in_any_form(samples_file: Path) -> None:
     def top1(outputs: list[np.ndarray], labels: list[np.ndarray]) -> float:
         return 100 * np.mean(np.concatenate(outputs).argmax(1) == labels)

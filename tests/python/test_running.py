@@ -53,10 +53,10 @@ def test_pytorch_tensors() -> None:
 def test_raw_codes(commands_model: bytes) -> None:
     raw = requant.Session(commands_model, raw=True)
     (info,) = raw.model.outputs
-    codes = raw.run(DATA[:1].astype(int) + raw.model.inputs[0].zero_point)[0]
+    codes = raw.run(DATA[:1])[0]
     assert codes.dtype == info.dtype
     real = requant.Session(commands_model).run(DATA[:1])[0]
-    assert info.scale * (codes.astype(int) - info.zero_point) == pytest.approx(real, abs=0.2)
+    assert info.scale * (codes.astype(int) - info.zero_point) == pytest.approx(real, abs=1e-5)
 
 
 def test_carried_state() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import dask.array
 import numpy as np
+from dask.delayed import delayed
 from dask.distributed import Client
 
 import requant
@@ -17,7 +18,7 @@ import requant
 
 def calibrate_on(client: Client, model: requant.Model, samples: dask.array.Array) -> requant.Statistics:
     """Each chunk of `samples`, which are split only along their first axis, is calibrated where it lies."""
-    calibrate = dask.delayed(requant.calibrate)
+    calibrate = delayed(requant.calibrate)
     everywhere = client.scatter(model, broadcast=True)
     parts = [calibrate(everywhere, chunk, keep_samples=128) for chunk in samples.to_delayed().ravel()]
     return requant.Statistics.merge(client.gather(client.compute(parts)))

@@ -25,9 +25,9 @@ def to_tflite(model: bytes, loader: Iterable[Any], output: Path) -> float:
     result = requant.quantize(model, islice(batches, 4), output=output)
     print(result)
 
-    session = requant.Session(output)
+    session = requant.Session(output)  # a .tflite file takes its channels last
     hits = [
-        session.run(picture[None])[0].argmax() == int(label)
+        session.run(np.moveaxis(np.asarray(picture), 0, -1)[None])[0].argmax() == int(label)
         for pictures, labels in islice(batches, 16)
         for picture, label in zip(pictures, labels, strict=True)
     ]

@@ -2,7 +2,7 @@
 
     python generate_text.py FOLDER TEXT_FILE "The capital of France is" [--tokens 32] [--output model.rq]
 
-FOLDER is what export_decoder.py wrote, and TEXT_FILE is some prose to calibrate on. It needs tokenizers.
+FOLDER is what export_decoder.py wrote, and TEXT_FILE is some prose to calibrate on. It needs transformers.
 """
 
 import argparse
@@ -11,12 +11,17 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 import requant
 
 SEQUENCES = 8
 LENGTH = 64
+
+
+def quantized(model: Path, prose: list[int]) -> requant.Model:
+    """The cache, the mask and the positions follow from the tokens, so the samples are tokens alone."""
+    sequences = np.array_split(np.array(prose[: SEQUENCES * LENGTH]), SEQUENCES)
+    return requant.quantize(model, sequences, carry={"present.*": "past.*"}).model
 
 
 def generate(decoder: requant.Decoder, tokens: list[int]) -> Iterator[int]:
@@ -28,6 +33,8 @@ def generate(decoder: requant.Decoder, tokens: list[int]) -> Iterator[int]:
 
 
 def main() -> None:
+    from transformers import AutoTokenizer
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("text", type=Path)
@@ -36,15 +43,13 @@ def main() -> None:
     parser.add_argument("--output", type=Path, help="where to keep the quantized model")
     given = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(str(given.folder / "tokenizer.json"))
-    prose = tokenizer.encode(given.text.read_text("utf-8")).ids[: SEQUENCES * LENGTH]
-    sequences = np.array_split(np.array(prose), SEQUENCES)
-    result = requant.quantize(given.folder / "model.onnx", sequences, carry={"present.*": "past.*"})
+    tokenizer = AutoTokenizer.from_pretrained(given.folder)
+    model = quantized(given.folder / "model.onnx", tokenizer.encode(given.text.read_text("utf-8")))
     if given.output:
-        result.save(given.output)
+        model.save(given.output)
 
-    prompt = tokenizer.encode(given.prompt).ids
-    continuation = islice(generate(requant.Decoder(result.model), prompt), given.tokens)
+    prompt = tokenizer.encode(given.prompt)
+    continuation = islice(generate(requant.Decoder(model), prompt), given.tokens)
     print(tokenizer.decode([*prompt, *continuation]))
 
 

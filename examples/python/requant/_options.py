@@ -30,7 +30,7 @@ class MachineOptions(TypedDict, total=False):
 
 
 class ModelOptions(MachineOptions, total=False):
-    """How a model is read."""
+    """How a model is read, and the `MachineOptions`."""
 
     set: Mapping[str, ArrayLike | PathLike]
     """Inputs to make constant: each a number, a list of numbers or a .npy file."""
@@ -39,21 +39,21 @@ class ModelOptions(MachineOptions, total=False):
 
 
 class LoadOptions(ModelOptions, total=False):
-    """What `load` takes."""
+    """What `load` takes: `raw`, and the `ModelOptions`."""
 
     raw: bool
     """Take and give a quantized model's stored integers, not real numbers."""
 
 
 class SessionOptions(LoadOptions, total=False):
-    """What a `Session` takes."""
+    """What a `Session` takes: `carry`, and the `LoadOptions`."""
 
     carry: Mapping[str, str]
     """Outputs, and the inputs that they feed in the next run. {"present.*": "past.*"} pairs all that match."""
 
 
 class DataOptions(ModelOptions, total=False):
-    """How samples are read. All but `carry` are for files."""
+    """How samples are read, and the `ModelOptions`. Those from `resize` on are for files."""
 
     carry: Mapping[str, str]
     """Outputs, and the inputs that they feed in the next sample, which may then lack them."""
@@ -72,7 +72,7 @@ class DataOptions(ModelOptions, total=False):
 
 
 class CalibrateOptions(DataOptions, total=False):
-    """What `calibrate` takes."""
+    """What `calibrate` takes, the `DataOptions` among it."""
 
     output: PathLike
     """A file to save the statistics in."""
@@ -85,7 +85,7 @@ class CalibrateOptions(DataOptions, total=False):
 
 
 class RoundingOptions(DataOptions, total=False):
-    """What `quantize` and `finetune` share."""
+    """What `quantize` and `finetune` share, the `DataOptions` among it."""
 
     output: PathLike
     """A file to save the model in. Its extension gives the format, and a `target` where that implies one."""
@@ -122,7 +122,7 @@ class RoundingOptions(DataOptions, total=False):
 
 
 class QuantizeOptions(RoundingOptions, total=False):
-    """What `quantize` takes. A budget is met by widening as few layers as will do."""
+    """What `quantize` takes: the `RoundingOptions`, and a budget, which widens as few layers as will do."""
 
     max_drop: float
     """Lose at most this much of `metric` or `score`, in its own unit."""
@@ -143,7 +143,7 @@ class QuantizeOptions(RoundingOptions, total=False):
 
 
 class FinetuneOptions(RoundingOptions, total=False):
-    """What `finetune` takes."""
+    """What `finetune` takes, the `RoundingOptions` among it."""
 
     epochs: int
     """Passes over the samples; 10 by default."""

@@ -26,7 +26,7 @@ class CalibrationDataReader(Protocol):
 Samples = PathLike | ArrayLike | Mapping[str, Any] | Iterable[Any] | CalibrationDataReader
 
 
-def paths_in(given: object) -> list[PathLike]:
+def paths_in(given: Any) -> list[PathLike]:
     """The files or folders, if that is all that `given` is."""
     items = given if isinstance(given, list | tuple) else [given]
     return list(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
