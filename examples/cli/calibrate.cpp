@@ -38,6 +38,7 @@ requant::calibrate_options shard_called(std::string_view typed) {
 
 requant::calibration_statistics calibrate_as_asked(const arguments& given, const progress_function& progress) {
   requant::calibrate_options options = as_usage("--shard", [&] { return shard_called(given.calibration.shard); });
+  if (!given.data.has_samples()) throw usage_error("--calib is required");
   options.kept_samples = given.calibration.kept_samples;
   options.keeps_extremes = given.calibration.keeps_extremes;
   options.progress = progress;

@@ -15,6 +15,7 @@
 #include <requant/formats/cpp/cpu_family.hpp>
 
 #include "commands.hpp"
+#include "plain_locale.hpp"
 
 namespace cli {
 namespace {
@@ -452,6 +453,7 @@ void add_options_of(call job, CLI::App& command, arguments& given) {
 }  // namespace
 
 arguments arguments_for(call job, std::vector<std::string> options) {
+  const plain_locale plain;
   arguments given;
   CLI::App command;
   command.set_help_flag();

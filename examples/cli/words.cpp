@@ -8,11 +8,12 @@
 #include <iomanip>
 #include <sstream>
 
+#include "plain_locale.hpp"
+
 namespace cli {
 
-// The command never leaves the "C" locale, so `tolower`, `strtod` and streams are the same everywhere.
-
 std::string lower_case(std::string_view words) {
+  const plain_locale plain;
   std::string result(words);
   for (char& letter : result) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
@@ -67,6 +68,7 @@ std::optional<std::int64_t> integer_in(std::string_view words) {
 /// By `strtod`, since libc++ has no `from_chars` for doubles; but with no blanks before it, and not in hexadecimal.
 std::optional<double> real_in(std::string_view words) {
   if (words.empty() || words.find_first_of("xX \t") != std::string_view::npos) return std::nullopt;
+  const plain_locale plain;
   const std::string digits(words);
   char* stop = nullptr;
   errno = 0;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Python package into fresh virtual environments outside the checkout, and uses it as a user would.
-# It compiles with the flags of .ci/run, so that ccache answers for the library once that has been built.
+# It compiles with the compiler and the flags of .ci/run, so that ccache answers once that has built the library.
 #
 #   tests/package/python.sh [wheel] [git]    both by default
 set -euo pipefail
@@ -9,7 +9,7 @@ source tests/packages.sh
 source tests/package/common.sh
 
 install_packages "${build_packages[@]}" ccache git python3-dev python3-venv qemu-user
-export SKBUILD_CMAKE_DEFINE=REQUANT_WARNINGS_AS_ERRORS=ON TMPDIR=$scratch
+export CXX=${CXX:-c++} SKBUILD_CMAKE_DEFINE=REQUANT_WARNINGS_AS_ERRORS=ON TMPDIR=$scratch
 checkout=$PWD
 commit_files "$scratch/repository"
 cp -r examples/fashion examples/python/examples/quickstart.py "$scratch"

@@ -2,10 +2,12 @@
 
 import html
 import json
+import locale
 import os
 import re
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +72,24 @@ def test_pictures_and_constants() -> None:
     command("quantize", model, "--calib", steps, "--set", "gain=2.5", "--carry", "next=state", "-o", "steps.rq")
     result = requant.quantize(model, np.load(steps), set={"gain": 2.5}, carry={"next": "state"})
     assert result.model.to_bytes() == Path("steps.rq").read_bytes()
+
+
+def test_a_decimal_comma_in_the_programs_locale(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    def quantized() -> bytes:
+        options = {"set": {"gain": 2.5}, "carry": {"next": "state"}, "min_sqnr": 20.5}
+        return requant.quantize(FIXTURES / "accumulate.onnx", FIXTURES / "steps.npy", **options).model.to_bytes()
+
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        pytest.skip("Debian's package locales is missing")
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "comma"], check=True)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    expected = quantized()
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    try:
+        assert quantized() == expected
+        assert locale.str(0.5) == "0,5"
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, "C")
 
 
 @pytest.mark.filterwarnings("ignore:the result is poor")

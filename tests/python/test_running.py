@@ -1,6 +1,8 @@
 """Models, sessions and decoders."""
 
 import pickle
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,6 +24,22 @@ def test_a_session_gives_the_commands_bits(commands_model: bytes) -> None:
         with ThreadPoolExecutor(4) as pool:  # each output is also held past the runs that follow it
             outputs = [each[0] for each in pool.map(session.run, DATA[:, None])]
         assert np.array_equal(outputs, np.load("outputs.npy"))
+
+
+def test_other_threads_go_on_during_a_run() -> None:
+    session = requant.Session(onnx_model("(float[256, 256] x) => (float[256, 256] y) { y = MatMul(x, x) }"))
+    numbers = np.ones((256, 256), np.float32)
+    may_go, has_gone = threading.Event(), threading.Event()
+    other = threading.Thread(target=lambda: may_go.wait() and has_gone.set())
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so that this thread has to give the interpreter's lock up by itself
+    try:
+        other.start()
+        may_go.set()
+        assert any(session.run(numbers) and has_gone.is_set() for _ in range(10_000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
 
 
 def test_a_float_model_agrees_with_onnx_runtime() -> None:
