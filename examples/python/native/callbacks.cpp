@@ -90,7 +90,7 @@ std::vector<std::optional<requant::tensor>> python_supply::read(std::size_t inde
 cli::sample_labels python_supply::labels() {
   const nb::gil_scoped_acquire lock;
   const nb::object stacked = supply_->attr("stacked_labels")();
-  if (stacked.is_none()) return {.from_files = label_source()};
+  if (stacked.is_none()) return {std::nullopt, label_source()};
   return {.stacked = copy_of(nb::cast<array>(stacked))};
 }
 

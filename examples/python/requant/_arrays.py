@@ -24,7 +24,7 @@ def as_array(thing: Any) -> Array:
 
 
 def has_numbers(array: Array) -> bool:
-    return array.dtype.kind in "fiub"
+    return array.dtype.kind in "fiub" and array.itemsize <= 8
 
 
 def dense(thing: Any) -> Array:
