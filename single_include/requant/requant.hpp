@@ -37101,6 +37101,12 @@ REQUANT_LAZY dtype take_dtype(byte_reader& in) {
   return static_cast<dtype>(in.take_below(dtype_names.size(), "a type"));
 }
 
+REQUANT_LAZY void check_zero_point(std::int64_t zero_point, const quantization& quantized) {
+  const int bits = std::min(8 * static_cast<int>(size_of(quantized.storage())), 16);
+  require(code_range::of_width(bits, quantized.codes.is_signed()).contains(zero_point),
+          "a zero point does not fit the type of its codes");
+}
+
 REQUANT_LAZY void put_quantization(byte_writer& out, const quantization& quantized) {
   out.put(quantized.codes.min);
   out.put(quantized.codes.max);
@@ -37110,6 +37116,7 @@ REQUANT_LAZY void put_quantization(byte_writer& out, const quantization& quantiz
   out.put_unsigned(has_zero_points ? 1 : 0);
   out.put_unsigned(quantized.maps.size());
   for (const affine& map : quantized.maps) {
+    check_zero_point(map.zero_point, quantized);  // or the file could not be read again
     out.put(map.scale);
     if (has_zero_points) out.put(std::int64_t{map.zero_point});
   }
@@ -37125,8 +37132,6 @@ REQUANT_LAZY quantization take_quantization(byte_reader& in) {
   require(qint<48>::codes.contains(codes.min) && qint<48>::codes.contains(codes.max) && codes.min < codes.max,
           "the range of codes is empty or too wide");
   require(quantized.block_size >= 0 && quantized.block_size <= max_elements, "the block size is out of range");
-  const code_range zero_points =
-      code_range::of_width(std::min(8 * static_cast<int>(size_of(quantized.storage())), 16), codes.is_signed());
   const bool has_zero_points = in.take_flag();
   quantized.maps.resize(in.take_count());
   require(!quantized.maps.empty(), "there is no scale");
@@ -37134,7 +37139,7 @@ REQUANT_LAZY quantization take_quantization(byte_reader& in) {
     in.take(map.scale);
     const std::int64_t zero_point = has_zero_points ? in.take<std::int64_t>() : 0;
     require(std::isfinite(map.scale) && map.scale > 0, "a scale is not a positive number");
-    require(zero_points.contains(zero_point), "a zero point does not fit the type of its codes");
+    check_zero_point(zero_point, quantized);
     map.zero_point = static_cast<std::int32_t>(zero_point);
   }
   return quantized;

@@ -127,12 +127,14 @@ REQUANT_LAZY class job {
     return settings;
   }
 
-  std::optional<calibration_statistics> stored_statistics() const {
+  /// Compass's own file describes the inner tensors of its layers, which are not those of the nodes here.
+  std::optional<calibration_statistics> stored_statistics() {
     const std::filesystem::path file = config_["statistic_file"];
     if (file.empty()) return std::nullopt;
-    require(extension_of(file) != ".npy",
-            "Compass's statistics are a pickle, which is never loaded; make them anew with save_statistic_info = true");
-    return load_statistics({file});
+    if (extension_of(file) != ".npy") return load_statistics({file});
+    require(has_calibration_data(), "Compass's own statistics do not cover the tensors here; add calibration_data");
+    config_.warn("statistic_file is Compass's own, so calibration_data is used; save_statistic_info makes a new one");
+    return std::nullopt;
   }
 
   bool has_calibration_data() const {
