@@ -15,6 +15,7 @@
 #include <requant/compass/zhouyi/target.hpp>
 #include <requant/targets/common/one_node.hpp>
 #include <requant/targets/common/views.hpp>
+#include <requant/targets/litert/layout.hpp>
 
 namespace requant {
 namespace detail::zhouyi {
@@ -79,6 +80,7 @@ REQUANT_API lowering_target zhouyi_target(const zhouyi_options& options, const r
        inexact(pattern_pass("spell-out-epsilon", 0, spell_out_epsilon<>)),
        inexact(pattern_pass("decompose-activation", 0, decompose)),
        inexact(pattern_pass("resize-to-convolution", 0, convolve)), unifying_pass(options.unify),
+       pattern_pass("sink-dequantize", 0, litert::sink_dequantize<>),
        pattern_pass("split-pool-padding", 0, split_pool_padding<>),
        pattern_pass("share-conversion", 1, share_conversion<>), pattern_pass("remove-idle-node", 1, remove_idle_node),
        tiling_pass(options.tiling), once(inexact({"use-compass-layers", 0, use_compass_layers<>}))});

@@ -40,31 +40,34 @@ REQUANT_LAZY tensor direct_entries(const real_map& function, const encoding& in,
   return converted(entries, storage_for(out.codes));
 }
 
-/// The root mean square of a table's error in output codes, over a sample of its inputs.
+/// The root mean square of a table's error in output codes, over a sample of the inputs in `part`.
 REQUANT_LAZY double usual_error(const interpolated_view& table, const real_map& function, const encoding& in,
-                                const encoding& out) {
+                                const encoding& out, code_range part) {
   constexpr std::int32_t spacing = 7;  // odd, so that it meets every place between two entries
   const function_of_codes<real_map> exact{function, in, out};
   double squares = 0;
   double count = 0;
-  for (auto code = static_cast<std::int32_t>(in.codes.min); code <= in.codes.max; code += spacing, ++count) {
+  for (auto code = static_cast<std::int32_t>(part.min); code <= part.max; code += spacing, ++count) {
     squares += std::pow(table(code) - exact(code), 2);
   }
   return std::sqrt(squares / count);
 }
 
 /// The shortest interpolated table, from 513 entries up, that is nowhere off by more than a code or a part in 4,096 of
-/// the codes. Unless it is the longest, it may be that far off only at a few kinks. None if the function has steps or
-/// poles that no such table follows.
+/// the codes. Unless it is the longest, it may be that far off only at a few kinks, and not near zero: where a few
+/// channels stretch the range, all the others lie there. None if the function has steps or poles that no table follows.
 REQUANT_LAZY std::optional<tensor> interpolated_entries(const real_map& function, const encoding& in,
                                                         const encoding& out) {
   constexpr std::int64_t longest = 8193;
   constexpr double close = 0.75;
   const double tolerance = std::max(1.0, static_cast<double>(out.codes.max - out.codes.min) / 4096);
+  const std::int64_t near = (in.codes.max - in.codes.min) / 128;
+  const code_range near_zero{in.codes.clamp(in.map.zero_point - near), in.codes.clamp(in.map.zero_point + near)};
   for (std::int64_t size = 513; size <= longest && interpolated_view::allows(size, in.codes); size = 4 * size - 3) {
     tensor entries(dtype::int16, {size});
     const interpolated_view view = fill_interpolated_table(function, in, out, entries.values<std::int16_t>());
-    if (size < longest && usual_error(view, function, in, out) > close) continue;
+    const auto is_close = [&](code_range part) { return usual_error(view, function, in, out, part) <= close; };
+    if (size < longest && !(is_close(in.codes) && is_close(near_zero))) continue;
     if (worst_error(view, function, in, out) <= tolerance) return entries;
   }
   return std::nullopt;

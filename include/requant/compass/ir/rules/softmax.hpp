@@ -113,13 +113,16 @@ REQUANT_LAZY void exact_softmax(layer_import& in) {
   in.set_top(0, clamped(in, softmax_by_powers(in, below), fraction_bits >= 8 ? top.format.codes() : top.codes));
 }
 
-/// Entries of 16 bits leave as many for the reciprocal of their sum.
+/// Entries of 16 bits leave as many for the reciprocal of their sum. A short table stays level after its last entry,
+/// where the greatest of a row always lies, so that entry is the greatest's own.
 REQUANT_LAZY tensor exponential_table(const port& x, int entry_bits = 16) {
   const int table_bits = std::min(x.format.bits, 10);
-  const double step = power_of_two(x.format.bits - table_bits) / x.scale;
-  shape table(std::size_t{1} << table_bits);
-  for (std::size_t i = 0; i < table.size(); ++i) {
-    table[i] = std::lround(((1 << entry_bits) - 1) * std::exp(-step * static_cast<double>(table.size() - 1 - i)));
+  const double spacing = power_of_two(x.format.bits - table_bits);
+  const std::int64_t one = (1 << entry_bits) - 1;
+  shape table(std::size_t{1} << table_bits, one);
+  for (std::size_t i = 0; i + 1 < table.size(); ++i) {
+    const double below = power_of_two(x.format.bits) - 1 - spacing * static_cast<double>(i);
+    table[i] = std::lround(static_cast<double>(one) * std::exp(-below / x.scale));
   }
   return vector_tensor(table);
 }

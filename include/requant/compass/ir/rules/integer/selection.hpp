@@ -133,6 +133,7 @@ REQUANT_LAZY std::pair<selection, term> suppressed(layer_import& in, const suppr
                   best.used,
                   best.taken(trip, scores)};
 
+  trip.settled(body.outputs.back());  // or the last nodes would pass for floats
   drop_idle_nodes(body);
 
   node loop{.op = std::string(ops::loop::name),

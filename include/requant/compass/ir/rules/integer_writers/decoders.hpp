@@ -247,11 +247,16 @@ REQUANT_LAZY void write_integer_region(node_export& out) {
   added.set("col_shift", unit_bits);
 }
 
-/// Compass's fit overflows on maps of more than 8 bits.
+/// Compass takes the whole parts of a heatmap in floats but not in integers, so a table does. It gives bytes, since the
+/// fit overflows on more.
 REQUANT_LAZY void write_integer_heatmap(node_export& out) {
-  port bytes = plain_port(span_of(out.bottom(0)).min < 0 ? dtype::int8 : dtype::uint8, {});
-  bytes.scale = static_cast<float>(static_cast<double>(bytes.codes.max) / greatest_magnitude(out.bottom(0)));
-  const port maps = out.bottom(0).format.bits <= 8 ? out.bottom(0) : read_as(out, 0, bytes);
+  const port given = out.bottom(0);
+  port maps = plain_port(span_of(given).min < 0 ? dtype::int8 : dtype::uint8, given.extents);
+  maps.scale = static_cast<float>(std::min(static_cast<double>(maps.codes.max) / greatest_magnitude(given), 1.0));
+  layer& whole_parts = out.add("Trunc", {given}, {out.temporary(maps)});
+  const double slack = std::min(power_of_two(std::max(given.format.bits - most_table_bits, -1)) / given.scale, 0.5);
+  set_table(whole_parts, "lut", given, maps, [&](double x) { return std::trunc(x + std::copysign(slack, x)); });
+  out.substitute_bottom(0, whole_parts.top());
   layer& added = add_heatmap(out);
   set_multiplier(added, rescaling(double{out.top(0).scale} / maps.scale), "score_");
   const auto side = static_cast<double>(maps.extents[1]);

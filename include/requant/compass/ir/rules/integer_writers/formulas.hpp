@@ -15,22 +15,38 @@
 
 namespace requant::detail::compass {
 
-/// The table is read with the divisor's magnitude. One below its first step counts as that step.
+/// A table of reciprocals is too coarse for a divisor of 16 bits, so whole numbers are divided.
+REQUANT_LAZY void write_wide_div(node_export& out) {
+  constexpr std::int32_t finer = 1 << 15;
+  const port a = read_as(out, 0, words_reaching(greatest_magnitude(out.bottom(0))));
+  const port b = out.bottom(1);
+  const auto whole = [&](const port& x, std::int32_t factor) {
+    port result = temporary_integers(out, x.extents);
+    add_scaling(out, x, result, {factor, 0});
+    return result;
+  };
+  const port steps = whole(b, 1);
+  const port is_zero = out.temporary(plain_port(dtype::uint8, b.extents));
+  add_logical(out, "EQUAL", {steps, add_row(out, {0}, steps)}, is_zero, {1, 1});
+  const port divisor = add_eltwise(out, "ADD", steps, is_zero, steps);
+  const shape extents = out.top().extents;
+  layer& added = out.add("DivMod", {whole(a, finer), divisor},
+                         {temporary_integers(out, extents), temporary_integers(out, extents)});
+  added.set("mode", "TRUNC");
+  add_scaling(out, added.top(), out.top(), rescaling(double{out.top().scale} * b.scale / a.scale / finer));
+}
+
+/// The table is read with the divisor's magnitude. A divisor of 0 counts as one step.
 REQUANT_LAZY void write_integer_div(node_export& out) {
   const port divisor = out.bottom(1);
-  if (divisor.format.bits > 16) {
-    leave_integers(out);
-    return write_div(out);
+  if (divisor.format.bits > 8) return write_wide_div(out);
+  shape reciprocals(std::size_t{1} << divisor.format.bits, UINT16_MAX);
+  for (std::size_t steps = 1; steps < reciprocals.size(); ++steps) {
+    reciprocals[steps] = round_half_even(UINT16_MAX / static_cast<double>(steps));
   }
-  const int table_bits = std::min(divisor.format.bits, most_table_bits);
-  shape reciprocals(std::size_t{1} << table_bits, UINT16_MAX);
-  for (std::size_t entry = 1; entry < reciprocals.size(); ++entry) {
-    reciprocals[entry] = round_half_even(UINT16_MAX / static_cast<double>(entry));
-  }
-  const double one = UINT16_MAX * power_of_two(divisor.format.bits - table_bits);
   layer& added = add_whole(out, "Div");
   added.set_constant("lut", vector_tensor(reciprocals), format_of(dtype::uint16));
-  set_multiplier(added, rescaling(double{out.top().scale} * divisor.scale / out.bottom(0).scale / one));
+  set_multiplier(added, rescaling(double{out.top().scale} * divisor.scale / out.bottom(0).scale / UINT16_MAX));
 }
 
 /// Compass would hold each operand to its own codes at the result's scale, so all three get the same.
