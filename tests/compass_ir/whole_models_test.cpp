@@ -141,6 +141,15 @@ TEST_CASE("a masked Softmax and a Hypot are written as other layers") {
   CHECK(pooled_db(model, written, samples, 1) > 50);  // a quarter of a percent is 52 dB
 }
 
+TEST_CASE("a transposed output is converted by the host") {
+  network net;
+  const value_id y = net.conv(net.input({1, 3, 4, 4}), {2, 1, 1, 3});
+  const graph model = net.ending_in(
+      {net.add("Transpose", {net.add("Reshape", {y, net.integers({1, 2, 16})})}, {{"perm", shape{0, 2, 1}}})});
+  sample_list samples = net.samples(8, {1, 3, 4, 4});
+  CHECK(float_nodes(as_zhouyi_ir(model, samples)).empty());
+}
+
 TEST_CASE("RoiAlign in integer IR pools a region that touches the map's edges, in any image") {
   network net;
   const value_id regions = net.constant(floats({2, 4}, {0, 0, 3, 3, 4, 2, 16, 12}));

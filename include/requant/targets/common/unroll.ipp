@@ -41,6 +41,20 @@ REQUANT_LAZY value_id apply_activation(const node_builder& make, const gate_acti
   }
 }
 
+/// A list for one direction serves both.
+REQUANT_LAZY std::vector<gate_activation> gate_functions(const node& layer, std::int64_t direction) {
+  using enum gate_activation::function;
+  std::vector<gate_activation> functions{{tanh}};
+  if (layer.is<ops::gru>()) functions = {{sigmoid}, {tanh}};
+  if (layer.is<ops::lstm>()) functions = {{sigmoid}, {tanh}, {tanh}};
+  const auto op = layer.as<recurrent_attributes>();
+  const std::vector<gate_activation> given = parse_activations(op.activations, op.activation_alpha, op.activation_beta);
+  for (std::size_t i = 0; !given.empty() && i < functions.size(); ++i) {
+    functions[i] = given[(static_cast<std::size_t>(direction) * functions.size() + i) % given.size()];
+  }
+  return functions;
+}
+
 /// One direction of a layer. States are [batch, cells], and `no_value` stands for zeros.
 REQUANT_LAZY class unrolled_direction {
  public:
@@ -56,15 +70,8 @@ REQUANT_LAZY class unrolled_direction {
         direction_(direction),
         cells_(model.values[layer.inputs[recurrent_input::r]].constant->extents()[2]),
         gates_(model.values[layer.inputs[recurrent_input::r]].constant->extents()[1] / cells_),
-        resets_products_(layer.is<ops::gru>() && layer.as<ops::gru>().linear_before_reset) {
-    const std::vector<std::string> usual = layer.is<ops::lstm>()  ? std::vector<std::string>{"Sigmoid", "Tanh", "Tanh"}
-                                           : layer.is<ops::gru>() ? std::vector<std::string>{"Sigmoid", "Tanh"}
-                                                                  : std::vector<std::string>{"Tanh"};
-    const auto all =
-        parse_activations(op_.activations.empty() ? usual : op_.activations, op_.activation_alpha, op_.activation_beta);
-    for (std::size_t i = 0; i < usual.size(); ++i) {
-      functions_.push_back(all[(static_cast<std::size_t>(direction) * usual.size() + i) % all.size()]);
-    }
+        resets_products_(layer.is<ops::gru>() && layer.as<ops::gru>().linear_before_reset),
+        functions_(gate_functions(layer, direction)) {
     for (std::int64_t gate = 0; gate < gates_; ++gate) {
       const bool is_apart = resets_products_ && gate == 2;
       from_input_.push_back(make_(ops::linear::name, {x, make_.constant(part(recurrent_input::w, gate)),

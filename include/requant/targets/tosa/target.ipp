@@ -8,8 +8,8 @@
 #include <vector>
 
 #include <requant/formats/tosa/exporter.hpp>
-#include <requant/targets/common/share_transpose.hpp>
 #include <requant/targets/common/host.hpp>
+#include <requant/targets/common/share_transpose.hpp>
 #include <requant/targets/common/unroll.hpp>
 #include <requant/targets/common/views.hpp>
 #include <requant/targets/common/windows.hpp>
