@@ -8,6 +8,7 @@
 #include <doctest/doctest.h>
 
 #include <requant/compass/ir.hpp>
+#include <requant/compass/layers.hpp>
 #include <requant/for_target.hpp>
 #include <requant/quantize/quantize.hpp>
 #include <requant/targets/common/unroll.hpp>
@@ -139,6 +140,27 @@ TEST_CASE("a masked Softmax and a Hypot are written as other layers") {
   CHECK(float_nodes(written).empty());
   CHECK(pooled_db(model, written, samples, 0) > 50);
   CHECK(pooled_db(model, written, samples, 1) > 50);  // a quarter of a percent is 52 dB
+}
+
+TEST_CASE("outliers leave LayerNorm and Softmax right in the other rows") {
+  network net;
+  const value_id x = net.input({-1, 2, 64});
+  const graph model =
+      net.ending_in({net.add("LayerNormalization", {x, net.weights({64}, 0.5, 1.5)}, {{"epsilon", 1e-12F}}),
+                     net.add("Softmax", {x})});
+  std::vector<std::vector<tensor>> all(32);
+  for (std::vector<tensor>& sample : all) {
+    sample = {net.noise({1, 2, 64}, -2, 2)};
+    sample[0].values<float>()[0] = 500;
+  }
+  sample_list samples(all);
+  // The range has room for 1000, and Compass drops the lowest bit. Steps of 2000 / 32767 on a deviation of 1.15 allow
+  // 36 dB. The batch is symbolic, and becomes fixed.
+  const graph integers =
+      quantize(model, samples, with_compass_layers({.scheme = "w8a16", .arithmetic = arithmetic_kind::compass})).model;
+  sample_list quiet = net.samples(8, {1, 2, 64}, -2, 2);
+  CHECK(pooled_db(model, integers, quiet, 0) > 33);
+  CHECK(pooled_db(model, integers, quiet, 1) > 36);
 }
 
 TEST_CASE("a transposed output is converted by the host") {

@@ -88,7 +88,7 @@ REQUANT_API lowering_target zhouyi_target(const zhouyi_options& options, const r
           .arithmetic = arithmetic_kind::compass,
           .passes = std::move(passes),
           .types = {dtype::float32, dtype::float16, dtype::bfloat16, dtype::int8, dtype::uint8, dtype::int16,
-                    dtype::uint16},
+                    dtype::uint16, dtype::int32},
           .operators = {{{}, objection}},
           .price_of_16x8 = 1,
           .float_rewrites = {pad_suppressions<>}};

@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include <requant/analysis/infer.hpp>
 #include <requant/core/stable_sort.hpp>
 #include <requant/graph/quantized_tensor.hpp>
 #include <requant/quantize/calibrate/ranges.hpp>
@@ -172,6 +173,13 @@ REQUANT_API verdict judge::operator()(observer& meddler, const selection& chosen
                [&](std::span<const tensor> inputs) { return meddled_->run(inputs, meddler); });
 }
 
+/// A target may have fixed the shapes of a model that took other lengths.
+REQUANT_LAZY bool takes_shapes_of(const graph& model, std::span<const tensor> inputs) {
+  return std::ranges::equal(model.inputs, inputs, [&](value_id id, const tensor& given) {
+    return !has_static_shape(model.values[id]) || model.values[id].extents == given.extents();
+  });
+}
+
 REQUANT_API verdict judge::score(const graph& watched, const std::vector<bool>& has_output, const selection& chosen,
                                  run_function run) const {
   const graph& reference = calibrated_.reference();
@@ -188,6 +196,7 @@ REQUANT_API verdict judge::score(const graph& watched, const std::vector<bool>& 
     found.outputs.push_back({reference.values[reference.outputs[output]].name, found.sqnr_db});
   }
   for (const series& each : series_) {
+    if (each.length != 1 && !takes_shapes_of(watched, each.checks.front().inputs)) continue;
     score_series(each, has_output, chosen, run_in_reals, found);
   }
   return found;

@@ -193,11 +193,9 @@ REQUANT_LAZY double set_normalising_keys(layer& target, std::int64_t count, doub
   return unshifted * scale.value();
 }
 
-/// 16-bit weights with one scale.
-REQUANT_LAZY void set_integer_affine(layer& target, const tensor& weights, const tensor& biases, std::int64_t count) {
+/// 16-bit weights with one scale, for normalised codes of which `steps` make one deviation.
+REQUANT_LAZY void set_integer_affine(layer& target, const tensor& weights, const tensor& biases, double steps) {
   const port& y = target.top();
-  const double deviations = widest_deviation(y, weights.values<float>(), biases.values<float>(), count);
-  const double steps = set_normalising_keys(target, count, static_cast<double>(y.format.codes().max) / deviations);
   const float largest =
       std::abs(std::ranges::max(weights.values<float>(), {}, [](float weight) { return std::abs(weight); }));
   const quantization weight_codes{{affine{largest > 0 ? largest / 32767 : 1}}, qint<16>::codes};
@@ -209,37 +207,48 @@ REQUANT_LAZY void set_integer_affine(layer& target, const tensor& weights, const
   set_multiplier(target, multiplier::nearest(double{sum_codes.per_tensor().scale} * y.scale, 15));
 }
 
-/// The inverse root has 15 fraction bits, which leaves it few for a deviation of thousands of codes. So a Cast takes
-/// 16-bit codes down to 12 bits first.
-REQUANT_LAZY port narrowed_for_normalising(const node_export& out) {
-  port x = out.bottom(0);
-  if (!out.is_exact() || x.codes.bits() <= 12) return x;
-  const multiplier scale{1, x.codes.bits() - 12};
-  const port narrow = out.temporary(words(x.scale * scale.value()).with_extents(x.extents));
-  add_scaling(out, x, narrow, scale);
-  return narrow;
-}
+/// The inverse root has 15 fraction bits, which leaves it few for a deviation of thousands of codes, and no one shift
+/// suits both the rows with an outlier and those without. So words are normalised twice, first to about so many codes.
+inline constexpr double rough_deviation = 256;
 
 /// The weights and biases have the shape `channels`, and `count` elements are normalised together.
-REQUANT_LAZY layer& add_normalisation(node_export& out, const char* type, const shape& channels, std::int64_t count) {
+REQUANT_LAZY void add_normalisation(node_export& out, const char* type, const fields& attributes, const shape& channels,
+                                    std::int64_t count) {
   require(!out.source.has_output(1) && !out.source.has_output(2), "its statistics are not supported");
   const auto parameter = [&](std::size_t index) {
     if (!out.source.has_input(index)) return tensor(dtype::float32, channels);
     return reshaped(broadcast_to(real_constant(out, index), with_rank(channels, out.top().rank())), channels);
   };
-  // Compass holds the normalised values to the type of the output, so that needs a sign.
-  if (out.is_exact() && !out.top().format.is_signed())
-    compute_as(out, 0, words_reaching(greatest_magnitude(out.top())));
-  layer& added = out.add(type, {narrowed_for_normalising(out)}, {out.top()});
-  added.set("epsilon", out.as<ops::layer_normalization>().epsilon);
-  if (out.is_exact()) {
-    set_integer_affine(added, parameter(1), parameter(2), count);
-    out.rounds_differently();
-  } else {
+  const auto add = [&](const port& from, const port& to) -> layer& {
+    layer& added = out.add(type, {from}, {to});
+    added.entries = attributes.entries;
+    added.set("epsilon", out.as<ops::layer_normalization>().epsilon);
+    return added;
+  };
+  port x = out.bottom(0);
+  if (!out.is_exact()) {
+    layer& added = add(x, out.top());
     added.set_constant("weights", parameter(1));
     added.set_constant("biases", parameter(2));
+    return;
   }
-  return added;
+
+  if (x.codes.bits() > 12) {
+    layer& rough = add(x, out.temporary(words(rough_deviation).with_extents(x.extents)));
+    set_integer_affine(rough, broadcast_to(scalar_tensor(1.0F), channels), tensor(dtype::float32, channels),
+                       set_normalising_keys(rough, count, rough_deviation));
+    x = rough.top();
+  }
+  // Compass holds the normalised values to the type of the output, so that needs a sign.
+  const port y =
+      out.top().format.is_signed() ? out.top() : compute_as(out, 0, words_reaching(greatest_magnitude(out.top())));
+  const tensor weights = parameter(1);
+  const tensor biases = parameter(2);
+  const double deviations = widest_deviation(y, weights.values<float>(), biases.values<float>(), count);
+  layer& added = add(x, y);
+  set_integer_affine(added, weights, biases,
+                     set_normalising_keys(added, count, static_cast<double>(y.format.codes().max) / deviations));
+  out.rounds_differently();
 }
 
 /// A layer that normalises over the axes from the node's `axis` on.
@@ -248,8 +257,9 @@ REQUANT_LAZY void write_last_axes_norm(node_export& out, const char* type) {
   const auto first = static_cast<std::ptrdiff_t>(resolve_axis(out.as<ops::layer_normalization>().axis, x.size()));
   const shape channels(x.begin() + first, x.end());
   const shape axes = first_axes(x.size());
-  layer& added = add_normalisation(out, type, channels, static_cast<std::int64_t>(element_count(channels)));
-  added.set("axis", shape(axes.begin() + first, axes.end()));
+  fields attributes;
+  attributes.set("axis", shape(axes.begin() + first, axes.end()));
+  add_normalisation(out, type, attributes, channels, static_cast<std::int64_t>(element_count(channels)));
 }
 
 REQUANT_LAZY void write_layer_norm(node_export& out) { write_last_axes_norm(out, "LayerNorm"); }
@@ -259,10 +269,12 @@ REQUANT_LAZY void write_group_norm(node_export& out) {
   const auto groups = out.as<ops::group_normalization>().num_groups;
   const auto count = static_cast<std::int64_t>(element_count(std::span(x).subspan(1))) / groups;
   const bool is_instance = groups == x.back() && x.size() > 2;
-  layer& added = add_normalisation(out, is_instance ? "InstanceNorm" : "GroupNorm", {x.back()}, count);
-  if (is_instance) return;
-  added.set("axis", x.size() - 1);
-  added.set("group", groups);
+  fields attributes;
+  if (!is_instance) {
+    attributes.set("axis", x.size() - 1);
+    attributes.set("group", groups);
+  }
+  add_normalisation(out, is_instance ? "InstanceNorm" : "GroupNorm", attributes, {x.back()}, count);
 }
 
 }  // namespace requant::detail::compass

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <requant/compass/ir/integer_steps.hpp>
-#include <requant/compass/ir/recoding.hpp>
+#include <requant/compass/ir/rules/integer_writers/parameters.hpp>
 #include <requant/compass/ir/rules/logic.hpp>
 
 namespace requant::detail::compass {
@@ -116,7 +116,7 @@ REQUANT_LAZY void exact_softmax(layer_import& in) {
 /// Entries of 16 bits leave as many for the reciprocal of their sum. A short table stays level after its last entry,
 /// where the greatest of a row always lies, so that entry is the greatest's own.
 REQUANT_LAZY tensor exponential_table(const port& x, int entry_bits = 16) {
-  const int table_bits = std::min(x.format.bits, 10);
+  const int table_bits = std::min(x.format.bits, most_table_bits);
   const double spacing = power_of_two(x.format.bits - table_bits);
   const std::int64_t one = (1 << entry_bits) - 1;
   shape table(std::size_t{1} << table_bits, one);
@@ -127,11 +127,13 @@ REQUANT_LAZY tensor exponential_table(const port& x, int entry_bits = 16) {
   return vector_tensor(table);
 }
 
+/// e^-12 is less than half a step of 16 bits.
+inline constexpr double vanishing_score = 12;
+
 /// Compass's Softmax takes no mask, so hidden scores are first put far below all others.
 REQUANT_LAZY port masked_scores(node_export& out) {
-  constexpr double vanishing = 12;  // e^-12 is less than half a step of 16 bits
-  const port x =
-      out.is_exact() ? read_as(out, 0, words_reaching(greatest_magnitude(out.bottom(0)) + vanishing)) : out.bottom(0);
+  const port x = out.is_exact() ? read_as(out, 0, words_reaching(greatest_magnitude(out.bottom(0)) + vanishing_score))
+                                : out.bottom(0);
   const double lowest = out.is_exact() ? -greatest_magnitude(x) : std::numeric_limits<float>::lowest();
   const port hidden = add_reals(out, tensor(shape(x.rank(), 1), std::vector{static_cast<float>(lowest)}), x);
   port result = out.temporary(x);
@@ -139,10 +141,25 @@ REQUANT_LAZY port masked_scores(node_export& out) {
   return result;
 }
 
+/// The table spans twice the range of the scores. Where that leaves its entries far apart, each row's greatest is taken
+/// off first, into words that reach only as far as matters.
+REQUANT_LAZY port within_table(const node_export& out, const port& x, std::size_t axis) {
+  if (x.format.bits <= most_table_bits || greatest_magnitude(x) <= 4 * vanishing_score) return x;
+  shape rows = x.extents;
+  rows[axis] = 1;
+  layer& greatest = out.add("Reduce", {x}, {out.temporary(x.with_extents(rows))});
+  greatest.set("method", "MAX");
+  greatest.set("axis", std::vector{axis});
+  const port below = words_reaching(vanishing_score);
+  return add_eltwise(out, "SUB", x, greatest.top(), below, rescaling(double{below.scale} / x.scale));
+}
+
 REQUANT_LAZY void write_softmax(node_export& out) {
-  const port x = out.source.has_input(1) ? masked_scores(out) : out.bottom(0);
+  const std::size_t axis = resolve_axis(out.as<ops::softmax>().axis, out.top().rank());
+  port x = out.source.has_input(1) ? masked_scores(out) : out.bottom(0);
+  if (out.is_exact()) x = within_table(out, x, axis);
   layer& added = out.add("Softmax", {x}, {out.top()});
-  added.set("axis", resolve_axis(out.as<ops::softmax>().axis, x.rank()));
+  added.set("axis", axis);
   if (!out.is_exact()) return;
   added.set("quantize_method", "LUT");
   added.set_constant("lut", exponential_table(x), format_of(dtype::uint32));
