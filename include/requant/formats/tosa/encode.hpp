@@ -81,13 +81,11 @@ REQUANT_LAZY class encoder {
   }
 
   reference block() {
-    const std::vector<bool> is_needed = source_.needed();
     std::vector<reference> operators;
     std::vector<reference> tensors;
     std::vector<reference> shapes;
-    for (tensor_id id = 0; id < is_needed.size(); ++id) {
+    for (tensor_id id = 0; id < source_.operations.size(); ++id) {
       const operation& given = source_.operations[id];
-      if (!is_needed[id]) continue;
       if (given.code != opcode::none) operators.push_back(operator_of(id));
       if (given.type == number_type::shape) {
         const auto rank = static_cast<std::int32_t>(given.extents.front());

@@ -57,6 +57,7 @@ REQUANT_LAZY class exporter {
     for (const value_id id : model_.outputs) {
       declare_output(id);
     }
+    program_ = std::move(program_).in_order_of_use();
     name_tensors();
     return std::move(program_);
   }

@@ -1,9 +1,12 @@
 // A .tosa file before it is encoded: a list of operators, each with the one tensor that it gives.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <iterator>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -46,20 +49,28 @@ struct program {
     return operations.size() - 1;
   }
 
-  /// For each operation, whether it is an input or leads to an output.
-  REQUANT_LAZY std::vector<bool> needed() const {
-    std::vector<bool> is_needed(operations.size());
-    for (const auto* ends : {&inputs, &outputs}) {
-      for (const tensor_id id : *ends) {
-        is_needed[id] = true;
+  /// The inputs and what leads to an output, each after its operands from first to last. The order in which they were
+  /// added would do, but it is the compiler's choice wherever two arguments of a call both add one.
+  REQUANT_LAZY program in_order_of_use() && {
+    program ordered;
+    std::vector<std::optional<tensor_id>> moved(operations.size());
+    const auto is_waiting = [&](tensor_id id) { return !moved[id]; };
+    const auto placed = [&](tensor_id end) {
+      for (std::vector pending{end}; is_waiting(end);) {
+        operation& next = operations[pending.back()];
+        if (const auto operand = std::ranges::find_if(next.inputs, is_waiting); operand != next.inputs.end()) {
+          pending.push_back(*operand);
+          continue;
+        }
+        std::ranges::transform(next.inputs, next.inputs.begin(), [&](tensor_id id) { return *moved[id]; });
+        moved[pending.back()] = ordered.add(std::move(next));
+        pending.pop_back();
       }
-    }
-    for (tensor_id id = operations.size(); id-- > 0;) {
-      for (const tensor_id operand : operations[id].inputs) {
-        if (is_needed[id]) is_needed[operand] = true;
-      }
-    }
-    return is_needed;
+      return *moved[end];
+    };
+    std::ranges::transform(inputs, std::back_inserter(ordered.inputs), placed);
+    std::ranges::transform(outputs, std::back_inserter(ordered.outputs), placed);
+    return ordered;
   }
 };
 
