@@ -1,7 +1,10 @@
 // Calibration.
 #include <requant/quantize/calibrate/calibration.ipp>
 #include <requant/quantize/calibrate/calibrator.ipp>
+#include <requant/quantize/calibrate/histogram.ipp>
 #include <requant/quantize/calibrate/methods.ipp>
+#include <requant/quantize/calibrate/sample_record.ipp>
 #include <requant/quantize/calibrate/shards.ipp>
+#include <requant/quantize/calibrate/statistics.ipp>
 #include <requant/quantize/judge/judge.ipp>
 #include <requant/quantize/layer_settings.ipp>

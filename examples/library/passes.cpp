@@ -1,4 +1,5 @@
 // The graph passes.
+#include <requant/graph/reader_list.ipp>
 #include <requant/graph/rewriter.ipp>
 #include <requant/passes/batch.ipp>
 #include <requant/passes/body_inputs.ipp>

@@ -1,6 +1,7 @@
 // The planner, the interpreter and the `.rq` format.
 #include <requant/core/convert.ipp>
 #include <requant/core/limits.ipp>
+#include <requant/core/spelling.ipp>
 #include <requant/graph/structure.ipp>
 #include <requant/runtime/context.ipp>
 #include <requant/runtime/decoder.ipp>

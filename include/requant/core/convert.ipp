@@ -9,20 +9,25 @@
 
 namespace requant::detail {
 
+template <class To, class From>
+void convert_each(const From* source, To* target, std::size_t count) noexcept {
+  for (std::size_t i = 0; i < count; ++i) {
+    target[i] = convert_element<To>(source[i]);
+  }
+}
+
 /// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
 template <class Wide>
 void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
-  std::array<Wide, 256> block;
-  for (std::size_t first = 0; first < count; first += block.size()) {
-    const std::size_t length = std::min(block.size(), count - first);
+  std::array<Wide, 256> storage;
+  Wide* const block = storage.data();
+  for (std::size_t first = 0; first < count; first += storage.size()) {
+    const std::size_t length = std::min(storage.size(), count - first);
     visit_dtype(from, [&]<class From>(std::type_identity<From>) {
-      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
-                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
-                             [](From value) { return convert_element<Wide>(value); });
+      convert_each(reinterpret_cast<const From*>(source) + first, block, length);
     });
     visit_dtype(to, [&]<class To>(std::type_identity<To>) {
-      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
-                             [](Wide value) { return convert_element<To>(value); });
+      convert_each(block, reinterpret_cast<To*>(target) + first, length);
     });
   }
 }

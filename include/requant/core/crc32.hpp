@@ -10,32 +10,32 @@
 
 namespace requant::detail {
 
-/// tables[k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
-inline const auto& crc32_tables() noexcept {
-  static const auto tables = [] {
-    std::array<std::array<std::uint32_t, 256>, 8> remainders{};
-    for (std::uint32_t byte = 0; byte < 256; ++byte) {
-      std::uint32_t remainder = byte;
-      for (auto& table : remainders) {
-        for (int bit = 0; bit < 8; ++bit) {
-          remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
-        }
-        table[byte] = remainder;
+/// Entry [k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
+using crc32_tables = std::array<std::array<std::uint32_t, 256>, 8>;
+
+REQUANT_LAZY constexpr crc32_tables crc32_remainders() noexcept {
+  crc32_tables remainders{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
+    std::uint32_t remainder = byte;
+    for (auto& table : remainders) {
+      for (int bit = 0; bit < 8; ++bit) {
+        remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
       }
+      table[byte] = remainder;
     }
-    return remainders;
-  }();
-  return tables;
+  }
+  return remainders;
 }
 
 /// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
-REQUANT_LAZY std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
-  const auto& tables = crc32_tables();
+template <class... Lazy>  // so that the tables are computed only where they are used
+std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
+  static constexpr crc32_tables tables = crc32_remainders<Lazy...>();
   std::uint32_t state = ~earlier;
   for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
     std::uint64_t carried = state;
     state = 0;
-#pragma GCC unroll 8
+    REQUANT_UNROLL(8)
     for (std::size_t i = 0; i < 8; ++i, carried >>= 8) {
       state ^= tables[7 - i][(carried ^ std::to_integer<std::uint64_t>(bytes[i])) & 0xFF];
     }

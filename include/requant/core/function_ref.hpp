@@ -13,7 +13,9 @@ template <class Result, class... Arguments>
 class function_ref<Result(Arguments...)> {
  public:
   template <class Callable>
-    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
+    requires(!std::is_same_v<Callable, function_ref>) && requires(const Callable& callable, Arguments&&... arguments) {
+      static_cast<Result>(callable(static_cast<Arguments&&>(arguments)...));
+    }
   function_ref(const Callable& callable) noexcept : callable_(&callable), call_(&call<Callable>) {}
 
   Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }

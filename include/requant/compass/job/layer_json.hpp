@@ -18,8 +18,6 @@
 
 namespace requant::detail::cfg {
 
-using json = nlohmann::ordered_json;
-
 struct json_key {
   std::string_view key;
   std::string_view field_name;
@@ -42,11 +40,11 @@ inline constexpr auto json_keys = std::to_array<json_key>({
     {"with_winograd", "with_winograd"},
 });
 
-REQUANT_LAZY void read_setting(const std::string& layer_name, const std::string& key, const json& setting,
-                               configuration& config) {
+template <class Json>
+void read_setting(const std::string& layer_name, const std::string& key, const Json& setting, configuration& config) {
   if (key == "just_for_display") return;
   require(setting.is_primitive() && !setting.is_null(), key, ": expected a word, a number, true or false");
-  const std::string words = setting.is_string() ? setting.get<std::string>() : setting.dump();
+  const std::string words = setting.is_string() ? setting.template get<std::string>() : setting.dump();
   if (key == "extra_params" || key == "approx_params") {
     const bool is_default = words.find_first_of("123456789") == std::string::npos;
     if (!is_default) config.warn(text(key, " = ", words, " is not followed: an operator has one integer form"));
@@ -63,28 +61,29 @@ REQUANT_LAZY void read_setting(const std::string& layer_name, const std::string&
 }
 
 /// JSON allows a key twice, and all but its last value would be lost.
-REQUANT_LAZY json parse_without_repeats(std::string_view contents) {
+template <class Json>
+Json parse_without_repeats(std::string_view contents) {
   std::vector<std::set<std::string>> open_objects;
-  const auto check = [&](int depth, json::parse_event_t event, const json& parsed) {
+  const auto check = [&](int depth, typename Json::parse_event_t event, const Json& parsed) {
     constexpr int deepest = 16;
-    if (event == json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == json::parse_event_t::object_end) open_objects.pop_back();
+    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
     require(depth <= deepest, "values are nested past the limit of ", deepest);
-    if (event == json::parse_event_t::key) {
-      require(open_objects.back().insert(parsed.get<std::string>()).second, parsed.dump(), " is given twice");
+    if (event == Json::parse_event_t::key) {
+      require(open_objects.back().insert(parsed.template get<std::string>()).second, parsed.dump(), " is given twice");
     }
     return true;
   };
   try {
-    return json::parse(contents, check);
-  } catch (const json::exception& problem) {
+    return Json::parse(contents, check);
+  } catch (const typename Json::exception& problem) {
     fail("is not JSON in UTF-8: ", problem.what());
   }
 }
 
 /// A layer that the model lacks draws only a warning, since Compass's own templates list the layers that it inserted.
-REQUANT_LAZY void read_layer_json(const std::filesystem::path& path, const source_model& source,
-                                  configuration& config) {
+template <class Json = nlohmann::ordered_json>
+void read_layer_json(const std::filesystem::path& path, const source_model& source, configuration& config) {
   const mapped_file file(path);
   std::vector<std::string> names;
   for (const layer* each : source.layers()) {
@@ -93,7 +92,7 @@ REQUANT_LAZY void read_layer_json(const std::filesystem::path& path, const sourc
   const std::set<std::string_view> known(names.begin(), names.end());
   int suggestions_left = 16;  // each compares a name with all the others
   within(path.string(), [&] {
-    const json layers = parse_without_repeats(file.text());
+    const Json layers = parse_without_repeats<Json>(file.text());
     require(layers.is_object(), "expected an object with the names of layers as its keys");
     for (const auto& entry : layers.items()) {
       if (!known.contains(entry.key())) {
@@ -120,34 +119,36 @@ REQUANT_LAZY std::map<std::string_view, const layer_similarity*> by_name(
   return named;
 }
 
-REQUANT_LAZY json settings_of_layer(const layer& subject, const configuration& config) {
-  json settings;
+template <class Json>
+Json settings_of_layer(const layer& subject, const configuration& config) {
+  Json settings;
   for (const json_key& known : json_keys) {
     const std::string& words = config.of(subject, known.field_name);
     const bool is_word = std::ranges::find(field_table::all, known.field_name, &field::name)->syntax.empty();
-    settings[std::string(known.key)] = is_word ? json(words) : json::parse(words);
+    settings[std::string(known.key)] = is_word ? Json(words) : Json::parse(words);
   }
   return settings;
 }
 
 /// Each layer's settings as they were applied, and how near its output came to float.
-REQUANT_LAZY std::string layer_template(const source_model& source, const configuration& config,
-                                        const std::vector<layer_similarity>& similarities) {
+template <class Json = nlohmann::ordered_json>
+std::string layer_template(const source_model& source, const configuration& config,
+                           const std::vector<layer_similarity>& similarities) {
   const auto measured = by_name(similarities);
-  json::object_t layers;  // appended to, since its own search by key is linear
+  typename Json::object_t layers;  // appended to, since its own search by key is linear
   std::map<std::string_view, std::ptrdiff_t> positions;
   for (const layer* each : source.layers()) {
     const auto [position, is_new] = positions.emplace(each->name, std::ssize(layers));
-    if (is_new) layers.emplace_back(each->name, json());
-    json& settings = layers.begin()[position->second].second = settings_of_layer(*each, config);
-    json& shown = settings["just_for_display"] = {{"layer_id", each->id}, {"layer_type", each->type}};
+    if (is_new) layers.emplace_back(each->name, Json());
+    Json& settings = layers.begin()[position->second].second = settings_of_layer<Json>(*each, config);
+    Json& shown = settings["just_for_display"] = {{"layer_id", each->id}, {"layer_type", each->type}};
     if (const auto found = measured.find(each->name); found != measured.end()) {
       shown["range"] = {found->second->range.min, found->second->range.max};
       shown["similarity"] = found->second->cosine;
       shown["MSE"] = found->second->mean_squared_error;
     }
   }
-  return json(std::move(layers)).dump(4, ' ', false, json::error_handler_t::replace) + "\n";
+  return Json(std::move(layers)).dump(4, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace requant::detail::cfg

@@ -68,7 +68,8 @@ REQUANT_LAZY void require_simple(std::string_view pattern) {
   }
 }
 
-REQUANT_LAZY bool matches_start(const std::regex& expression, const std::string& name) {
+template <class Regex>
+bool matches_start(const Regex& expression, const std::string& name) {
   require(name.size() <= longest_pattern, "a layer's name is past the limit of ", longest_pattern,
           " characters for regular expressions");
   try {
@@ -78,21 +79,25 @@ REQUANT_LAZY bool matches_start(const std::regex& expression, const std::string&
   }
 }
 
-REQUANT_API name_pattern compiled_pattern(const std::string& pattern, bool ignores_case) {
+template <class Regex>
+name_pattern compiled_as(const std::string& pattern, bool ignores_case) {
   require(pattern.size() <= longest_pattern, "a regular expression is past the limit of ", longest_pattern,
           " characters");
-  std::regex::flag_type flags = std::regex::ECMAScript | std::regex::nosubs;
-  if (ignores_case) flags |= std::regex::icase;
+  auto flags = Regex::ECMAScript | Regex::nosubs;
+  if (ignores_case) flags |= Regex::icase;
 #ifdef __GLIBCXX__
   flags |= std::regex_constants::__polynomial;  // no backtracking; other libraries throw when theirs takes too long
 #endif
   try {
     within(text("{", pattern, "}"), [&] { require_simple(pattern); });
-    return
-        [expression = std::regex(pattern, flags)](const std::string& name) { return matches_start(expression, name); };
+    return [expression = Regex(pattern, flags)](const std::string& name) { return matches_start(expression, name); };
   } catch (const std::regex_error& problem) {
     fail("{", pattern, "} is not a regular expression: ", problem.what());
   }
+}
+
+REQUANT_API name_pattern compiled_pattern(const std::string& pattern, bool ignores_case) {
+  return compiled_as<std::regex>(pattern, ignores_case);
 }
 
 }  // namespace requant::detail::cfg

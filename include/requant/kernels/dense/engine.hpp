@@ -34,6 +34,16 @@ struct kernel_variant<Arch> {
                                   std::conditional_t<multiplies_bytes, with<block_kernel<Arch>>, with<>>>;
 };
 
+/// What every kernel says of itself. One visit gathers it all, since each visit is slow to compile.
+struct kernel_facts {
+  std::string_view name;
+  std::size_t packed_bytes;
+  std::size_t scratch_bytes;
+  std::size_t tasks;
+  std::size_t group_columns;
+  bool has_wide_sums;
+};
+
 /// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
 /// does.
 template <architecture Arch>
@@ -48,24 +58,12 @@ class engine {
   /// With a method that `method_survey` offers for this layer.
   engine(const layer& source, const layer_bounds& bounds, const output_format& output, const method& chosen) noexcept
       : kernel_(checked_kernel(source, bounds, chosen)),
-        stage_(output, source.shape.output_channels, ask([](const auto& kernel) { return kernel.group_columns(); }),
-               ask([](const auto& kernel) { return kernel.has_wide_sums(); })) {}
+        stage_(output, source.shape.output_channels, facts().group_columns, facts().has_wide_sums) {}
 
-  std::string_view name() const noexcept {
-    return ask([](const auto& kernel) { return kernel.name(); });
-  }
-
-  std::size_t packed_bytes() const noexcept {
-    return stage_.packed_bytes() + ask([](const auto& kernel) { return kernel.packed_bytes(); });
-  }
-
-  std::size_t scratch_bytes() const noexcept {
-    return ask([](const auto& kernel) { return kernel.scratch_bytes(); });
-  }
-
-  std::size_t tasks() const noexcept {
-    return ask([](const auto& kernel) { return kernel.tasks(); });
-  }
+  std::string_view name() const noexcept { return facts().name; }
+  std::size_t packed_bytes() const noexcept { return stage_.packed_bytes() + facts().packed_bytes; }
+  std::size_t scratch_bytes() const noexcept { return facts().scratch_bytes; }
+  std::size_t tasks() const noexcept { return facts().tasks; }
 
   /// Makes a matrix product that is not depthwise take another count of rows and of threads, with the same packed
   /// memory.
@@ -81,29 +79,40 @@ class engine {
   void pack(const layer& source, std::span<const multiplier> scales, std::byte* packed) const noexcept {
     std::memset(packed, 0, packed_bytes());
     stage_.pack(scales, packed);
-    ask([&](const auto& kernel) { kernel.pack(source, packed + stage_.packed_bytes()); });
+    std::visit([&](const auto& kernel) { kernel.pack(source, packed + stage_.packed_bytes()); }, kernel_);
   }
 
   /// Writes one task's part of `y`, and tells `finish` which that is.
   void run(std::size_t task, const task_memory& memory, std::byte* y,
            function_ref<void(const output_region&)> finish) const noexcept {
     const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
-    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
-    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+    run_kernel(task, memory, {store, finish});
   }
 
   /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
   void run_sums(std::size_t task, const task_memory& memory,
                 function_ref<void(const sum_block&)> store) const noexcept {
     const auto finish = [](const output_region&) {};
-    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
-    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+    run_kernel(task, memory, {store, finish});
   }
 
  private:
   using any_kernel = typename kernel_variant<Arch>::type;
 
-  decltype(auto) ask(const auto& question) const noexcept { return std::visit(question, kernel_); }
+  kernel_facts facts() const noexcept { return facts_of(kernel_); }
+
+  static kernel_facts facts_of(const any_kernel& any) noexcept {
+    const auto describe = [](const auto& kernel) {
+      return kernel_facts{kernel.name(),  kernel.packed_bytes(),  kernel.scratch_bytes(),
+                          kernel.tasks(), kernel.group_columns(), kernel.has_wide_sums()};
+    };
+    return std::visit(describe, any);
+  }
+
+  void run_kernel(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
+    std::visit([&](const auto& kernel) { kernel.run(task, kernel_memory, consumer); }, kernel_);
+  }
 
   static any_kernel make_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
     if constexpr (vector_architecture<Arch>) {
@@ -125,8 +134,7 @@ class engine {
   static any_kernel checked_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
     constexpr std::size_t most_scratch = std::size_t{1} << 28;
     const any_kernel wanted = make_kernel(source, bounds, chosen);
-    const std::size_t bytes = std::visit([](const auto& kernel) { return kernel.scratch_bytes(); }, wanted);
-    return bytes <= most_scratch ? wanted : direct_kernel(source, bounds);
+    return facts_of(wanted).scratch_bytes <= most_scratch ? wanted : direct_kernel(source, bounds);
   }
 
   any_kernel kernel_;

@@ -1,14 +1,10 @@
 // A histogram that needs no range beforehand, and that is the same in whatever order and groups its numbers come.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <limits>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include <requant/core/config.hpp>
@@ -38,54 +34,20 @@ struct log_histogram {
   static std::uint32_t key_of(float number) noexcept { return std::bit_cast<std::uint32_t>(number) >> 16 & 0x7FFF; }
 
   /// `peak` is the greatest finite magnitude among `numbers`. Those that are not finite are left out.
-  REQUANT_LAZY void add(std::span<const float> numbers, float peak) {
-    raise_top(key_of(peak));
-    const std::uint32_t greatest = top;
-    std::uint64_t* const tally = counts.data();
-    for (const float number : numbers) {
-      const std::uint32_t key = key_of(number);
-      if (key <= greatest) ++tally[2 * std::min(greatest - key, depth - 1) + (number < 0 ? 1 : 0)];
-    }
-  }
+  REQUANT_API void add(std::span<const float> numbers, float peak);
 
-  REQUANT_LAZY void merge(log_histogram other) {
-    if (other.counts.empty()) return;
-    raise_top(other.top);
-    other.raise_top(top);
-    std::ranges::transform(counts, other.counts, counts.begin(), std::plus{});
-  }
+  REQUANT_API void merge(log_histogram other);
 
   /// The bins that are not empty, in rising order. That of the zeros has no width.
-  REQUANT_LAZY std::vector<histogram_bin> bins() const {
-    std::vector<histogram_bin> rising;
-    if (counts.empty()) return rising;
-    const auto edge = [](std::uint32_t key) {
-      return std::min(std::bit_cast<float>(key << 16), std::numeric_limits<float>::max());
-    };
-    const std::size_t zeros_at = std::min(top, depth - 1);
-    for (std::uint32_t below = 0; below < zeros_at; ++below) {
-      rising.push_back({-edge(top - below + 1), -edge(top - below), counts[2 * std::size_t{below} + 1]});
-    }
-    rising.push_back({0, 0, counts[2 * zeros_at] + counts[2 * zeros_at + 1]});
-    for (auto below = static_cast<std::uint32_t>(zeros_at); below-- > 0;) {
-      rising.push_back({edge(top - below), edge(top - below + 1), counts[2 * std::size_t{below}]});
-    }
-    std::erase_if(rising, [](const histogram_bin& bin) { return bin.count == 0; });
-    return rising;
-  }
+  REQUANT_API std::vector<histogram_bin> bins() const;
 
  private:
-  REQUANT_LAZY void raise_top(std::uint32_t key) {
-    counts.resize(2 * std::size_t{depth});
-    if (key <= top) return;
-    std::vector<std::uint64_t> lowered(counts.size());
-    for (std::size_t i = 0; i < counts.size(); ++i) {
-      lowered[2 * std::min<std::size_t>(i / 2 + key - top, depth - 1) + i % 2] += counts[i];
-    }
-    counts = std::move(lowered);
-    top = key;
-  }
+  REQUANT_API void raise_top(std::uint32_t key);
 };
 
 }  // namespace detail
 }  // namespace requant
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/calibrate/histogram.ipp>
+#endif

@@ -1,12 +1,10 @@
 // All that calibration keeps of a run of samples. The records of two runs merge into that of the whole, exactly.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include <requant/graph/tensor.hpp>
@@ -14,13 +12,7 @@
 
 namespace requant::detail {
 
-REQUANT_LAZY std::size_t bytes_in(std::span<const tensor> tensors) noexcept {
-  std::size_t total = 0;
-  for (const tensor& held : tensors) {
-    total += held.bytes().size();
-  }
-  return total;
-}
+REQUANT_API std::size_t bytes_in(std::span<const tensor> tensors) noexcept;
 
 /// A sample that is kept, to tune and to judge models on.
 struct kept_sample {
@@ -53,36 +45,15 @@ struct sample_record {
 
   bool is_ordered() const noexcept { return is_stream || is_carried; }
 
-  REQUANT_LAZY void offer(kept_sample candidate) {
-    auto place = pool.end();
-    if (!is_ordered()) place = std::ranges::lower_bound(pool, candidate.checksum, {}, &kept_sample::checksum);
-    if (place != pool.end() && place->checksum == candidate.checksum) return;
-    pool.insert(place, std::move(candidate));
-    trim(limit);
-  }
+  REQUANT_API void offer(kept_sample candidate);
 
-  REQUANT_LAZY void trim(pool_limit most) {
-    std::size_t kept = 0;
-    for (std::size_t bytes = 0; kept < std::min(pool.size(), most.samples) && bytes < most.bytes; ++kept) {
-      bytes += bytes_in(pool[kept].inputs);
-    }
-    pool.resize(kept);
-  }
+  REQUANT_API void trim(pool_limit most);
 
-  REQUANT_LAZY void append(sample_record later) {
-    require(samples == 0 || !later.is_stream, "the statistics of a streaming model cannot be merged");
-    is_stream = later.is_stream;
-    is_carried = samples == 0 ? later.is_carried : is_carried;
-    limit.samples = samples == 0 ? later.limit.samples : std::max(limit.samples, later.limit.samples);
-    has_extremes = has_extremes && later.has_extremes;
-    for (auto& [name, seen] : later.values) {
-      values[name].append(std::move(seen), samples);
-    }
-    for (kept_sample& kept : later.pool) {
-      offer(std::move(kept));
-    }
-    samples += later.samples;
-  }
+  REQUANT_API void append(sample_record later);
 };
 
 }  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/calibrate/sample_record.ipp>
+#endif

@@ -1,18 +1,13 @@
 // What calibration keeps of each value. It is bounded in size, and holds only extremes and counts, which merge exactly.
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <limits>
 #include <map>
 #include <span>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include <requant/kernels/table/statistics.hpp>
@@ -21,25 +16,16 @@
 
 namespace requant::detail {
 
-REQUANT_LAZY float_summary summarise(std::span<const float> numbers) noexcept {
-  return kernels_for<statistics_kernels>(isa::best).summarise(numbers);
-}
+REQUANT_API float_summary summarise(std::span<const float> numbers) noexcept;
 
 /// The few greatest of a stream of numbers, the greatest first.
 class leaders {
  public:
   static constexpr std::size_t capacity = 9;
 
-  REQUANT_LAZY void add(float number) {
-    numbers_.insert(std::ranges::upper_bound(numbers_, number, std::greater{}), number);
-    if (numbers_.size() > capacity) numbers_.pop_back();
-  }
+  REQUANT_API void add(float number);
 
-  REQUANT_LAZY void merge(const leaders& other) {
-    for (const float number : other.numbers_) {
-      add(number);
-    }
-  }
+  REQUANT_API void merge(const leaders& other);
 
   std::span<const float> numbers() const noexcept { return numbers_; }
   float first() const noexcept { return numbers_.empty() ? 0 : numbers_.front(); }
@@ -68,41 +54,14 @@ struct value_statistics {
   std::deque<sample_extremes> recent{};   ///< of the last samples, in order
   std::vector<float_summary> channels{};  ///< along the last axis
 
-  REQUANT_LAZY void add(const float_summary& extent) {
-    highs.add(extent.max);
-    negated_lows.add(-extent.min);
-  }
+  REQUANT_API void add(const float_summary& extent);
 
-  REQUANT_LAZY void add_recent(const sample_extremes& latest) {
-    if (recent.empty() || recent.back().sample != latest.sample) recent.push_back({latest.sample, {}});
-    recent.back().extent.merge(latest.extent);
-    if (recent.size() > most_recent) recent.pop_front();
-  }
+  REQUANT_API void add_recent(const sample_extremes& latest);
 
-  REQUANT_LAZY void add_to_channels(std::span<const float> rows) noexcept {
-    for (; !channels.empty() && rows.size() >= channels.size(); rows = rows.subspan(channels.size())) {
-      for (std::size_t c = 0; c < channels.size(); ++c) {
-        channels[c].add(rows[c]);
-      }
-    }
-  }
+  REQUANT_API void add_to_channels(std::span<const float> rows) noexcept;
 
   /// Takes in the statistics of samples that come after the first `earlier_samples`.
-  REQUANT_LAZY void append(value_statistics later, std::uint64_t earlier_samples) {
-    is_real = later.is_real;
-    samples += later.samples;
-    elements += later.elements;
-    highs.merge(later.highs);
-    negated_lows.merge(later.negated_lows);
-    spread.merge(std::move(later.spread));
-    for (const sample_extremes& next : later.recent) {
-      add_recent({earlier_samples + next.sample, next.extent});
-    }
-    channels.resize(std::max(channels.size(), later.channels.size()));
-    for (std::size_t c = 0; c < later.channels.size(); ++c) {
-      channels[c].merge(later.channels[c]);
-    }
-  }
+  REQUANT_API void append(value_statistics later, std::uint64_t earlier_samples);
 
   real_range extrema() const noexcept { return {-negated_lows.first(), highs.first()}; }
 };
@@ -111,3 +70,7 @@ struct value_statistics {
 using model_statistics = std::map<std::string, value_statistics, std::less<>>;
 
 }  // namespace requant::detail
+
+#ifdef REQUANT_WITH_DEFINITIONS
+#include <requant/quantize/calibrate/statistics.ipp>
+#endif

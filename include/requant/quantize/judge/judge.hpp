@@ -60,7 +60,7 @@ class judge {
 
   /// `model` is the reference, or is made from it.
   REQUANT_API verdict operator()(const graph& model, const selection& chosen) const;
-  verdict operator()(const graph& model) const { return (*this)(model, selection{}); }
+  REQUANT_LAZY verdict operator()(const graph& model) const { return (*this)(model, selection{}); }
 
   /// The reference, with whatever `meddler` does to its values.
   REQUANT_API verdict operator()(observer& meddler, const selection& chosen);

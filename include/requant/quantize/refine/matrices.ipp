@@ -12,20 +12,59 @@
 
 namespace requant::detail {
 
-REQUANT_LAZY Eigen::Map<const Eigen::MatrixXf, 0, Eigen::OuterStride<>> in_eigen(matrix_view x) {
-  return {x.first, x.rows, x.cols, Eigen::OuterStride<>(x.stride)};
-}
+/// Eigen's views of our numbers. The type is a template argument, so that Eigen is instantiated only where it is used.
+template <class Real>
+struct eigen {
+  using matrix_type = Eigen::Matrix<Real, Eigen::Dynamic, Eigen::Dynamic>;
+  using array_type = Eigen::Array<Real, Eigen::Dynamic, 1>;
 
-REQUANT_LAZY Eigen::Map<const Eigen::ArrayXf> in_eigen(std::span<const float> x) { return {x.data(), std::ssize(x)}; }
-REQUANT_LAZY Eigen::Map<Eigen::MatrixXf> written_by_eigen(matrix& x) { return {x.numbers.data(), x.rows, x.cols}; }
-REQUANT_LAZY Eigen::Map<Eigen::ArrayXf> written_by_eigen(std::span<float> x) { return {x.data(), std::ssize(x)}; }
+  static auto read(matrix_view x) {
+    return Eigen::Map<const matrix_type, 0, Eigen::OuterStride<>>(x.first, x.rows, x.cols,
+                                                                  Eigen::OuterStride<>(x.stride));
+  }
 
-template <class Array>
-auto rounded_in_eigen(const Array& reals, affine map, code_range codes) {
-  const float step = std::max(map.scale, 1e-30F);
-  const auto steps_to = [&](std::int64_t code) { return static_cast<float>(code - map.zero_point); };
-  return (reals * (1 / step)).rint().max(steps_to(codes.min)).min(steps_to(codes.max)) * step;
-}
+  static auto read(std::span<const Real> x) { return Eigen::Map<const array_type>(x.data(), std::ssize(x)); }
+  static auto written(matrix& x) { return Eigen::Map<matrix_type>(x.numbers.data(), x.rows, x.cols); }
+  static auto written(std::span<Real> x) { return Eigen::Map<array_type>(x.data(), std::ssize(x)); }
+
+  static auto rounded(const auto& reals, affine map, code_range codes) {
+    const Real step = std::max(map.scale, 1e-30F);
+    const auto steps_to = [&](std::int64_t code) { return static_cast<Real>(code - map.zero_point); };
+    return (reals * (1 / step)).rint().max(steps_to(codes.min)).min(steps_to(codes.max)) * step;
+  }
+
+  static bool factorise(matrix& symmetric) {
+    auto numbers = written(symmetric);
+    return Eigen::LLT<Eigen::Ref<matrix_type>>(numbers).info() == Eigen::Success;
+  }
+
+  static void solve_in_place(matrix_view lower, matrix& b) {
+    const auto factor = read(lower);
+    factor.template triangularView<Eigen::Lower>().solveInPlace(written(b));
+    factor.transpose().template triangularView<Eigen::Upper>().solveInPlace(written(b));
+  }
+
+  static matrix left_singular_vectors(const matrix& square) {
+    const Eigen::JacobiSVD<matrix_type, Eigen::NoQRPreconditioner> svd(read(square.view()), Eigen::ComputeFullU);
+    return copy_of({svd.matrixU().data(), square.rows, square.cols});
+  }
+
+  static Real scalar_product(std::span<const Real> a, std::span<const Real> b) { return (read(a) * read(b)).sum(); }
+
+  static void add_multiple(std::span<Real> sum, std::span<const Real> terms, Real factor) {
+    written(sum) += read(terms) * factor;
+  }
+
+  static void round_into(std::span<Real> results, std::span<const Real> reals, affine map, code_range codes) {
+    written(results) = rounded(read(reals), map, codes);
+  }
+
+  static Real rounding_error(std::span<const Real> reals, std::span<const Real> importance, affine map,
+                             code_range codes) {
+    const auto exact = read(reals);
+    return ((rounded(exact, map, codes) - exact).square() * read(importance)).sum();
+  }
+};
 
 /// The library's own kernel has the CPU's best instructions, where Eigen has only those of the compiler's flags. In its
 /// row-major terms, the columns of `right` are the inputs and the rows of `left` the weights.
@@ -59,40 +98,27 @@ REQUANT_API matrix lower_gram(matrix_view x) {
   return gram;
 }
 
-REQUANT_API bool factorise(matrix& symmetric) {
-  Eigen::Map<Eigen::MatrixXf> numbers = written_by_eigen(symmetric);
-  return Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>>(numbers).info() == Eigen::Success;
-}
-
-REQUANT_API void solve_in_place(matrix_view lower, matrix& b) {
-  const auto factor = in_eigen(lower);
-  factor.triangularView<Eigen::Lower>().solveInPlace(written_by_eigen(b));
-  factor.transpose().triangularView<Eigen::Upper>().solveInPlace(written_by_eigen(b));
-}
-
-REQUANT_API matrix left_singular_vectors(const matrix& square) {
-  const Eigen::JacobiSVD<Eigen::MatrixXf, Eigen::NoQRPreconditioner> svd(in_eigen(square.view()), Eigen::ComputeFullU);
-  return copy_of({svd.matrixU().data(), square.rows, square.cols});
-}
+REQUANT_API bool factorise(matrix& symmetric) { return eigen<float>::factorise(symmetric); }
+REQUANT_API void solve_in_place(matrix_view lower, matrix& b) { eigen<float>::solve_in_place(lower, b); }
+REQUANT_API matrix left_singular_vectors(const matrix& square) { return eigen<float>::left_singular_vectors(square); }
 
 REQUANT_API float scalar_product(std::span<const float> a, std::span<const float> b) {
-  return (in_eigen(a) * in_eigen(b)).sum();
+  return eigen<float>::scalar_product(a, b);
 }
 
 REQUANT_API void add_multiple(std::span<float> sum, std::span<const float> terms, float factor) {
-  written_by_eigen(sum) += in_eigen(terms) * factor;
+  eigen<float>::add_multiple(sum, terms, factor);
 }
 
 REQUANT_API matrix on_grid(const matrix& reals, affine map, code_range codes) {
   matrix result{reals.rows, reals.cols};
-  written_by_eigen(result.numbers) = rounded_in_eigen(in_eigen(reals.numbers), map, codes);
+  eigen<float>::round_into(result.numbers, reals.numbers, map, codes);
   return result;
 }
 
 REQUANT_API float rounding_error(std::span<const float> reals, std::span<const float> importance, affine map,
                                  code_range codes) {
-  const auto exact = in_eigen(reals);
-  return ((rounded_in_eigen(exact, map, codes) - exact).square() * in_eigen(importance)).sum();
+  return eigen<float>::rounding_error(reals, importance, map, codes);
 }
 
 }  // namespace requant::detail

@@ -212,9 +212,10 @@ REQUANT_LAZY void add_yolo_detectors(metric_catalogue& known) {
 }
 
 /// A number of the JSON object in `file`, if that is given and has it.
-REQUANT_LAZY double json_number(const std::string& file, const char* key, double otherwise) {
+template <class Json = nlohmann::ordered_json>
+double json_number(const std::string& file, const char* key, double otherwise) {
   if (file.empty()) return otherwise;
-  const auto settings = nlohmann::json::parse(mapped_file(file).text(), nullptr, false);
+  const auto settings = Json::parse(mapped_file(file).text(), nullptr, false);
   require(settings.is_object(), file, ": is not a JSON object");
   if (!settings.contains(key)) return otherwise;
   require(settings[key].is_number(), file, ": ", key, " is not a number");
