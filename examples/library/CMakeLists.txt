@@ -2,7 +2,7 @@
 include(kernels.cmake)
 
 # The sources of a part are compiled as one, since each would spend a third of its time on what they share. A part takes
-# well under a minute, so an edit rebuilds quickly. What runs once for a model is optimised less than the rest.
+# under a minute, so an edit rebuilds quickly. What runs once for a model is optimised less than the rest.
 #
 # No part has flags for a CPU, so any of them may give the linker its copy of an inline function.
 function(add_part name optimisation)
@@ -19,19 +19,13 @@ function(add_part name optimisation)
 endfunction()
 
 # The most optimised come first, since the linker keeps the first copy that it meets.
-add_part(runtime -O2 runtime.cpp builtin_operators.cpp)
+add_part(runtime -O2 runtime.cpp builtin_operators.cpp ops_movement.cpp ops_reduction.cpp ops_vision.cpp)
 add_part(layers -O2 ops_arithmetic.cpp ops_linear.cpp ops_pooling.cpp ops_recurrent.cpp)
-add_part(other_operators -O2 ops_movement.cpp ops_reduction.cpp ops_vision.cpp)
 add_part(calibration -O2 calibrate.cpp refine.cpp learned.cpp matrices.cpp)
-add_part(passes -O1 analysis.cpp passes.cpp lowering.cpp targets.cpp)
-add_part(quantizer -O1 files.cpp onnx_reader.cpp model_files.cpp evaluate.cpp quantize.cpp)
+add_part(quantizer -O1 analysis.cpp passes.cpp files.cpp onnx_reader.cpp evaluate.cpp quantize.cpp)
 add_part(formats -O0 onnx_import_rules.cpp writers.cpp compass_reader.cpp compass_writer.cpp compass_job.cpp)
-add_part(cpp_writer -O0 cpp_writer.cpp)
-add_part(circle_writer -O0 circle_writer.cpp)
-add_part(tflite -O0 tflite_reader.cpp)
-add_part(tflite_writer -O0 tflite_writer.cpp)
-add_part(tosa -O0 tosa.cpp)
-add_part(akida -O0 akida.cpp)
+add_part(devices -O0 model_files.cpp lowering.cpp targets.cpp
+  tflite_reader.cpp tflite_writer.cpp circle_writer.cpp tosa.cpp akida.cpp cpp_writer.cpp)
 
 function(add_compiled_library name type)
   get_property(objects GLOBAL PROPERTY REQUANT_PARTS)

@@ -7,7 +7,7 @@
 
 #include "kernel_table.hpp"
 
-#define REQUANT_BUILT_SET(name) extern "C" const requant::detail::kernel_table requant_kernels_##name;
+#define REQUANT_BUILT_SET(name, base) extern "C" const requant::detail::kernel_table requant_kernels_##name;
 #include "built_sets.inc"
 #undef REQUANT_BUILT_SET
 
@@ -17,12 +17,20 @@ namespace {
 
 struct built_set {
   isa name;
-  const kernel_table* table;
+  const kernel_table* own;
+  const kernel_table* base;  ///< has the kernels that use no dot products
+
+  kernel_table whole() const noexcept {
+    kernel_table table = *base;
+    static_cast<dense_kernels&>(table) = *own;
+    static_cast<product_kernels&>(table) = *own;
+    return table;
+  }
 };
 
 /// Fastest first.
 constexpr std::array built_sets{
-#define REQUANT_BUILT_SET(name) built_set{isa::name, &requant_kernels_##name},
+#define REQUANT_BUILT_SET(name, base) built_set{isa::name, &requant_kernels_##name, &requant_kernels_##base},
 #include "built_sets.inc"
 #undef REQUANT_BUILT_SET
 };
@@ -30,9 +38,11 @@ constexpr std::array built_sets{
 class usable_sets {
  public:
   usable_sets() {
-    tables_.fill(&requant_kernels_scalar);
-    for (const auto& [name, table] : built_sets) {
-      if (name != isa::scalar && !(cpu_can_run(name) && gives_known_answers(*table, requant_kernels_scalar))) continue;
+    tables_.fill(requant_kernels_scalar);
+    for (const built_set& built : built_sets) {
+      const isa name = built.name;
+      const kernel_table table = built.whole();
+      if (name != isa::scalar && !(cpu_can_run(name) && gives_known_answers(table, requant_kernels_scalar))) continue;
       if (count_ == 0) tables_[static_cast<std::size_t>(isa::best)] = table;
       tables_[static_cast<std::size_t>(name)] = table;
       names_[count_++] = name;
@@ -40,12 +50,12 @@ class usable_sets {
   }
 
   std::span<const isa> names() const noexcept { return {names_.data(), count_}; }
-  const kernel_table& table_of(isa set) const noexcept { return *tables_[static_cast<std::size_t>(set)]; }
+  const kernel_table& table_of(isa set) const noexcept { return tables_[static_cast<std::size_t>(set)]; }
 
  private:
   std::array<isa, built_sets.size()> names_{};
   std::size_t count_ = 0;
-  std::array<const kernel_table*, isa_names.size()> tables_{};
+  std::array<kernel_table, isa_names.size()> tables_{};
 };
 
 const usable_sets& usable() {

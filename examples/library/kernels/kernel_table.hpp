@@ -21,6 +21,14 @@ struct joined_sections : Sections... {
   static constexpr joined_sections of() noexcept {
     return {filled_section<Sections, Arch>()...};
   }
+
+  /// The other sections are left empty.
+  template <class Arch, class... Filled>
+  static constexpr joined_sections with_only() noexcept {
+    joined_sections table{};
+    (fill_section<Arch>(static_cast<Filled&>(table)), ...);
+    return table;
+  }
 };
 
 using kernel_table = joined_sections<copy_kernels, repeat_kernels, nan_kernels, quantize_kernels, dequantize_kernels,
