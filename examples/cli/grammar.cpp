@@ -89,8 +89,7 @@ void add_machine(CLI::App& command, machine_arguments& machine) {
 }
 
 void add_model(CLI::App& command, model_arguments& model) {
-  command
-      .add_option("MODEL", model.path, "A float or quantized model: .onnx, .tflite, .circle, .rq, or .txt (Compass IR)")
+  command.add_option("MODEL", model.path, "The model: .onnx, .tflite, .circle, .rq, or .txt (Compass IR)")
       ->required()
       ->type_name("");
   add_assignments(command, "--set", "NAME=VALUE", model.constants,
@@ -223,7 +222,8 @@ void add_reports(CLI::App& command, arguments& given) {
 void add_quantizing(CLI::App& command, arguments& given) {
   add_calibration(command, given);
   add_output(command, given,
-             "The quantized model: .rq, .onnx for standard QDQ, .tflite, .circle, .tosa, or .txt for Compass IR");
+             "The quantized model: .rq, .onnx for standard QDQ, .tflite, .circle, .tosa, .txt for Compass IR,\n"
+             ".hpp for C++ or .h for C");
   command
       .add_option("--scheme", given.quantize.scheme,
                   "Bits of weights and activations, with no search: w8a8, w4a8, w8a16, w4b32a8, fp8, ...\n"

@@ -67,6 +67,8 @@ requant::quantize_options aimed_at_target(const arguments& given, requant::quant
   std::string name = given.quantize.target.empty() && is_tflite(given.output) ? "litert" : given.quantize.target;
   if (name.empty() && extension_of(given.output) == ".tosa") name = "tosa";
   if (name.empty() && extension_of(given.output) == ".circle") name = "circle";
+  if (extension_of(given.output) == ".onnx") options.target.least_stored_bits = 4;
+  if (extension_of(given.output) == ".txt") options.target.least_stored_bits = 8;
   if (name.empty()) return requant::with_compass_layers(std::move(options));
   return as_usage("--target", [&] { return requant::for_target(name, options, given.data.has_samples()); });
 }

@@ -24,10 +24,12 @@ void quantize_and_save(const arguments& given, const std::optional<requant::fine
   const std::size_t size_before = stored_size(given.model.path);
   save_for(made.target, made.result.model, given.output);
 
+  const std::string extension = extension_of(given.output);
+  const char* const form = extension == ".hpp" || extension == ".h" ? " of source text" : "";
   print_interface(made.result.model, given.output);
   std::cout << describe_notes(made.result) << "wrote        " << given.output.string() << '\n'
-            << "size         " << describe_bytes(stored_size(given.output)) << ", from " << describe_bytes(size_before)
-            << '\n'
+            << "size         " << describe_bytes(stored_size(given.output)) << form << ", from "
+            << describe_bytes(size_before) << '\n'
             << describe_accuracy(made.result);
   std::ranges::for_each(made.result.warnings, warn);
   write_reports(given, made);

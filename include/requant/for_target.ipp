@@ -98,7 +98,9 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
   require_widths(options, target.weight_bits, target.activation_bits);
   const bool may_widen = options.budget.max_drop || options.budget.min_sqnr_db;
   require(!may_widen || std::min(target.weight_bits, target.activation_bits) > 8,
-          "a budget of accuracy widens layers to", " 16 bits, which ", target.name, " would narrow again");
+          "a budget of accuracy may widen weights and activations to 16 bits, and ", target.name, " takes ",
+          target.weight_bits <= 8 ? "weights" : "activations", " of at most 8");
+  options.target.least_stored_bits = 8;
   options.arithmetic = target.arithmetic;
   options.target.takes_only_codes = true;
   options.target.float_rewrites = target.float_rewrites;
@@ -121,6 +123,7 @@ REQUANT_LAZY void aim_at_device(quantize_options& options, const lowering_target
 /// On a CPU without VNNI, OpenVINO adds two products of bytes in 16 bits, which only weights of 7 bits are sure to fit.
 /// TensorRT has no zero points, so the result of a ReLU uses half the codes. Two refinements win back the lost bit.
 REQUANT_LAZY void aim_at_runtime(quantize_options& options, onnx_consumer consumer, bool has_samples) {
+  options.target.least_stored_bits = 4;
   if (consumer == onnx_consumer::onnxruntime) return;
   // A layer in float takes about four times as long as in bytes, where 16 bits add about three fifths here.
   options.target.price_of_width = 5;

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <requant/for_target.hpp>
 #include <requant/quantize/precision/steps.hpp>
 #include <requant/quantize/refine/refinement_job.hpp>
 
@@ -86,6 +87,17 @@ TEST_CASE_FIXTURE(budgeted, "bytes go to the layers that gain most from them") {
   CHECK(weight_bits(within({.max_bytes = bytes_at_4_bits + 2 * bytes_of_widening}).model) == std::vector{8, 8, 4});
   CHECK(weight_bits(within({.max_bytes = bytes_at_4_bits - 1}).model) == std::vector{3, 3, 3});
   CHECK(weight_bits(within({.max_bytes = 1'000'000}, "").model) == std::vector{8, 8, 8});
+}
+
+TEST_CASE_FIXTURE(budgeted, "a budget counts the bytes that the target's file stores") {
+  using doctest::Contains;
+  const auto aimed = [&](const char* target, std::size_t bytes) {
+    return quantize(model, data, for_target(target, {.scheme = "w4a8", .budget = {.max_bytes = bytes}}));
+  };
+  // 3 * (1024 + 32 * 9) bytes with a byte for each weight, and 3 * (512 + 32 * 9) with half of one.
+  CHECK_THROWS_WITH(aimed("litert", 3935), Contains("each weight in at least 8 bits, so the model takes 3936"));
+  CHECK_THROWS_WITH(aimed("onnxruntime", 2399), Contains("each weight in at least 4 bits, so the model takes 2400"));
+  CHECK(weight_bits(aimed("onnxruntime", 2400).model) == std::vector{4, 4, 4});
 }
 
 TEST_CASE_FIXTURE(budgeted, "the search follows the refinements, and keeps their work on the layers that stay narrow") {

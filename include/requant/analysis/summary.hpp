@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ REQUANT_API std::vector<std::string> float_nodes(const graph& model, float_use r
 REQUANT_API std::size_t weight_bytes(const graph& model);
 
 namespace detail {
+
+/// `weight_bytes` in a file that rounds each width up to a power of two, and to at least `least_bits` if that is set.
+REQUANT_API std::size_t weight_bytes_in_file(const graph& model, std::optional<int> least_bits);
 
 /// The part of `weight_bytes` that one node reads.
 REQUANT_API std::size_t parameter_bytes(const node& subject, const graph& model);

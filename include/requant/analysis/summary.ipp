@@ -113,11 +113,16 @@ REQUANT_LAZY void list_float_nodes(const graph& model, bool is_body, std::option
   }
 }
 
-REQUANT_LAZY std::size_t constant_bytes(const value& held) {
+REQUANT_LAZY std::size_t constant_bytes(const value& held, std::optional<int> least_bits = {}) {
   constexpr std::size_t multiplier_bytes = 5;
   if (!held.constant) return 0;
   const std::size_t multipliers = held.quantized && size_of(held.type) <= 2 ? held.quantized->maps.size() : 0;
-  return stored_bytes(*held.constant, held.quantized) + multiplier_bytes * multipliers;
+  std::size_t bytes = stored_bytes(*held.constant, held.quantized);
+  if (const std::optional<int> width = packed_width(held.type, held.quantized); width && least_bits) {
+    const unsigned rounded = std::bit_ceil(static_cast<unsigned>(std::max(*width, *least_bits)));
+    bytes = static_cast<std::size_t>(packed_bytes(held.constant->size(), static_cast<int>(rounded)));
+  }
+  return bytes + multiplier_bytes * multipliers;
 }
 
 REQUANT_LAZY std::size_t attribute_bytes(const node& subject) {
@@ -136,6 +141,20 @@ REQUANT_API std::size_t parameter_bytes(const node& subject, const graph& model)
   return bytes;
 }
 
+REQUANT_API std::size_t weight_bytes_in_file(const graph& model, std::optional<int> least_bits) {
+  std::size_t bytes = 0;
+  for_each_graph(model, [&](const graph& part) {
+    std::unordered_set<const tensor*> counted;
+    for (const value& held : part.values) {
+      if (held.constant && counted.insert(held.constant.get()).second) bytes += constant_bytes(held, least_bits);
+    }
+    for (const node& current : part.nodes) {
+      bytes += attribute_bytes(current);
+    }
+  });
+  return bytes;
+}
+
 }  // namespace detail
 
 REQUANT_API std::vector<std::string> float_nodes(const graph& model, const registry& operators) {
@@ -150,18 +169,6 @@ REQUANT_API std::vector<std::string> float_nodes(const graph& model, float_use r
   return names;
 }
 
-REQUANT_API std::size_t weight_bytes(const graph& model) {
-  std::size_t bytes = 0;
-  detail::for_each_graph(model, [&](const graph& part) {
-    std::unordered_set<const tensor*> counted;
-    for (const value& held : part.values) {
-      if (held.constant && counted.insert(held.constant.get()).second) bytes += detail::constant_bytes(held);
-    }
-    for (const node& current : part.nodes) {
-      bytes += detail::attribute_bytes(current);
-    }
-  });
-  return bytes;
-}
+REQUANT_API std::size_t weight_bytes(const graph& model) { return detail::weight_bytes_in_file(model, std::nullopt); }
 
 }  // namespace requant

@@ -109,7 +109,7 @@ REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibra
   const quantize_options& options = calibrated.options();
   const quantize_budget& budget = options.budget;
   const auto fit_bytes = [&] {
-    if (!fits_bytes(budget, search.best().model)) search.adopt(narrowed_to_fit(calibrated, search.best().choices));
+    if (!fits_bytes(options, search.best().model)) search.adopt(narrowed_to_fit(calibrated, search.best().choices));
   };
   if (options.bound != weight_bound::none) bound_weights(search, calibrated, result.notes);
   fit_bytes();
@@ -131,7 +131,10 @@ REQUANT_LAZY void search_as_asked(precision_search& search, calibration& calibra
   std::ranges::move(later_notes, std::back_inserter(result.notes));
 
   if (has_stage(options, refinement_stage::tunes)) {
-    search.adopt(refined(calibrated, data, search.best().choices, refinement_stage::tunes, result.notes));
+    std::vector<std::string> tunings;  // one of which the search may have noted already
+    search.adopt(refined(calibrated, data, search.best().choices, refinement_stage::tunes, tunings));
+    std::erase_if(result.notes, [&](const std::string& note) { return std::ranges::count(tunings, note) > 0; });
+    std::ranges::move(tunings, std::back_inserter(result.notes));
   }
   if (!has_budget) return;
   result.notes.push_back(search.meet_budget(data));

@@ -70,7 +70,7 @@ struct quantize_budget {
   std::optional<double> min_sqnr_db{};
   data_source* samples = nullptr;
 
-  /// As `weight_bytes` counts them.
+  /// As `weight_bytes` counts them in the target's file.
   std::optional<std::size_t> max_bytes{};
 };
 
@@ -79,6 +79,9 @@ struct target_rules {
   std::string name{};
   int weight_bits = 8;                  ///< of the default scheme
   std::optional<scheme> activations{};  ///< in place of the arithmetic's own, at 8 bits or fewer
+
+  /// If set, its file rounds the width of weights up to a power of two, and to at least this.
+  std::optional<int> least_stored_bits{};
 
   bool takes_only_codes = false;  ///< so nothing is left in wide numbers or in floats to mend a result
 

@@ -19,8 +19,13 @@ namespace requant::detail {
 
 inline bool limits_accuracy(const quantize_budget& budget) noexcept { return budget.max_drop || budget.min_sqnr_db; }
 
-REQUANT_LAZY bool fits_bytes(const quantize_budget& budget, const graph& model) {
-  return !budget.max_bytes || weight_bytes(model) <= *budget.max_bytes;
+/// What counts against a budget of bytes.
+REQUANT_LAZY std::size_t budgeted_bytes(const quantize_options& options, const graph& model) {
+  return weight_bytes_in_file(model, options.target.least_stored_bits);
+}
+
+REQUANT_LAZY bool fits_bytes(const quantize_options& options, const graph& model) {
+  return !options.budget.max_bytes || budgeted_bytes(options, model) <= *options.budget.max_bytes;
 }
 
 REQUANT_LAZY void check_budget(const quantize_budget& budget, bool has_samples) {
@@ -42,10 +47,14 @@ REQUANT_LAZY recipe narrowed_to_fit(const calibration& calibrated, const recipe&
     narrow.weights.bits = std::min(bits, narrow.weights.bits);
     std::erase_if(narrow.tuned_layers,
                   [&](const auto& tuned) { return narrow.of_weights(tuned.first) != choices.of_weights(tuned.first); });
-    least_bytes = weight_bytes(calibrated.convert(narrow));
+    least_bytes = budgeted_bytes(calibrated.options(), calibrated.convert(narrow));
     if (least_bytes <= most_bytes) return narrow;
   }
-  fail("the budget of ", most_bytes, " bytes cannot be met: with 2-bit weights the model still takes ", least_bytes);
+  const std::optional<int> stored_bits = calibrated.options().target.least_stored_bits;
+  fail("the budget of ", most_bytes, " bytes cannot be met: ",
+       stored_bits ? text("the file stores each weight in at least ", *stored_bits, " bits, so the model takes ")
+                   : "with 2-bit weights the model still takes ",
+       least_bytes);
 }
 
 /// Runs an integer model on all the budget's samples.

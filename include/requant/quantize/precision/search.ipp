@@ -13,6 +13,7 @@
 #include <requant/analysis/summary.hpp>
 #include <requant/core/some_names.hpp>
 #include <requant/quantize/layer_settings.hpp>
+#include <requant/quantize/precision/budget.hpp>
 #include <requant/quantize/precision/search.hpp>
 
 namespace requant::detail {
@@ -234,7 +235,7 @@ REQUANT_API bool precision_search::buy_width(const search_terms& terms) {
     // The judge is rough, so a gain counts for up to twice as much, by at most a decibel.
     const double reached_db = std::max(best_.judged.least_db + gain_db, next.judged.least_db) + std::min(gain_db, 1.0);
     const double worth = worth_of_noise(best_.judged.least_db, terms) - worth_of_noise(reached_db, terms);
-    const bool fits = !terms.most_bytes || weight_bytes(next.model) <= *terms.most_bytes;
+    const bool fits = !terms.most_bytes || budgeted_bytes(calibrated_.options(), next.model) <= *terms.most_bytes;
     if (fits && gain_db >= least_gain_db && worth >= cost_of(next) - cost_of(best_)) {
       best_ = std::move(next);
       ahead.reset();

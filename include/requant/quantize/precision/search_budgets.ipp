@@ -20,7 +20,8 @@ namespace requant::detail {
 /// The steps that the bytes can pay for, taken by their gain for each byte.
 REQUANT_API widening_steps precision_search::within_bytes(widening_steps steps, std::size_t most_bytes) const {
   sort_stably(steps, std::greater{}, [](const widening_step& rise) { return rise.gain / (rise.bytes + 1); });
-  double spare = static_cast<double>(most_bytes) - static_cast<double>(weight_bytes(best_.model));
+  const auto bytes_of = [&](const graph& model) { return budgeted_bytes(calibrated_.options(), model); };
+  double spare = static_cast<double>(most_bytes) - static_cast<double>(bytes_of(best_.model));
   widening_steps paid;
   std::unordered_set<const rounding_site*> unpaid;
   for (const widening_step& rise : steps) {
@@ -32,7 +33,7 @@ REQUANT_API widening_steps precision_search::within_bytes(widening_steps steps, 
     paid.push_back(rise);
   }
   // Biases and tables grow with wide operands too, which only a conversion shows.
-  while (!paid.empty() && weight_bytes(calibrated_.convert(with_steps(best_.choices, paid))) > most_bytes) {
+  while (!paid.empty() && bytes_of(calibrated_.convert(with_steps(best_.choices, paid))) > most_bytes) {
     paid.pop_back();
   }
   return paid;
@@ -73,7 +74,10 @@ REQUANT_API std::string precision_search::meet_budget(data_source* data) {
     steps = *fewest;
   }
   adopt(with_steps(best_.choices, steps));
-  if (budget.max_bytes) figures += text(figures.empty() ? "" : " and ", weight_bytes(best_.model), " bytes of weights");
+  if (budget.max_bytes) {
+    figures +=
+        text(figures.empty() ? "" : " and ", budgeted_bytes(calibrated_.options(), best_.model), " bytes of weights");
+  }
 
   std::vector<rounding_site> widened;
   std::ranges::copy_if(sites, std::back_inserter(widened), [&](const rounding_site& site) {
