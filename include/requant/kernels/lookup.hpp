@@ -76,7 +76,7 @@ REQUANT_ALWAYS_INLINE batch<std::uint16_t, Arch> positions_in(const interpolated
 /// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made.
 template <class Arch, class In, class Out>
 REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                              const code_writer<Out, Arch> writer) noexcept {
+                                              code_range codes) noexcept {
   using words = batch<std::uint16_t, Arch>;
   using lanes = int32_lanes<Arch>;
   alignas(64) std::array<std::uint16_t, 256> indices;
@@ -91,6 +91,7 @@ REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_vi
   }
   keep_in_memory(indices);
   const lanes shift(table.shift());
+  const code_writer<Out, Arch> writer({table.offset, codes});
   return writer.store_all(y, count, [&, entries = table.entries.data(), half = lanes(table.rounding())](std::size_t i) {
     const lanes past = load_int32(&remainders[i], Arch{});
     const auto weights = reinterpret<std::int16_t>((lanes(spacing) - past) | (past << 16));
@@ -163,9 +164,8 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
   REQUANT_ASSERT(x.size() == y.size());
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
-    const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
     while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
-      done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
+      done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, Out::codes);
     }
   } else if constexpr (cortex_m_architecture<Arch>) {
     done = detail::interpolate_words<typename Arch::words>(x.data(), table, y.data(), y.size(), Out::codes);

@@ -35,6 +35,14 @@ void for_each_divisor(const pooling_shape& pool, const window& counted, const ro
   }
 }
 
+/// Whether there is one window, which takes every pixel once.
+constexpr bool is_whole_image(const window& space) noexcept {
+  const auto is_whole = [](const window_axis& axis) {
+    return axis.output == 1 && axis.kernel == axis.input && axis.padding == 0 && axis.dilation == 1;
+  };
+  return is_whole(space.depth) && is_whole(space.height) && is_whole(space.width);
+}
+
 inline namespace REQUANT_TARGET {
 
 /// One output row. A window that lies wholly in the padding gives `lowest`.
@@ -62,7 +70,15 @@ void average_code_row(const pooling_shape& pool, const mean_parameters& mean, st
                       code_target y, std::span<Sum> scratch) noexcept {
   const auto at = row_position::of(pool.space, row);
   const std::span<Sum> sums = visit_quantized(x.type, [&]<class Q>(Q) {
-    return fold_windows<fold_sum, Arch>(pool, at, reinterpret_cast<const storage_t<Q>*>(x.bytes), Sum{0}, scratch);
+    const auto* codes = reinterpret_cast<const storage_t<Q>*>(x.bytes);
+    if constexpr (vector_architecture<Arch>) {
+      if (is_whole_image(pool.space) && pool.channels % int32_lanes<Arch>::size == 0) {
+        const std::size_t pixels = pool.space.taps();
+        sum_image<Arch>(codes + row * pixels * pool.channels, pixels, scratch.first(pool.channels));
+        return scratch.first(pool.channels);
+      }
+    }
+    return fold_windows<fold_sum, Arch>(pool, at, codes, Sum{0}, scratch);
   });
   const output_codes output{mean.recipe.output_zero, mean.codes};
   y = y + row * sums.size();

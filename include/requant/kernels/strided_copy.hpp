@@ -28,6 +28,17 @@ void copy_runs(const std::byte* from, std::byte* to, copy_axis across, copy_axis
   }
 }
 
+/// Every second element, as a slice with a step of two takes them. The compiler makes vector shuffles of it.
+template <std::size_t Size>
+void take_alternate(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
+                    std::size_t) noexcept {
+  for (std::ptrdiff_t row = 0; row < across.count; ++row) {
+    for (std::ptrdiff_t column = 0; column < along.count; ++column) {
+      std::memcpy(to + row * across.to_step + column * Size, from + row * across.from_step + 2 * column * Size, Size);
+    }
+  }
+}
+
 // The three loops below are transpositions: the source is dense `across`, the target `along`. Their inner counts are
 // constants, so that the compiler makes vector shuffles of them for whatever instruction set it targets.
 
@@ -90,11 +101,13 @@ void transpose_tiles(const std::byte* from, std::byte* to, copy_axis across, cop
   }
 }
 
-/// The loop for a transposition of elements of `Size` bytes, if there is one that beats `copy_runs`.
+/// The loop that shuffles elements of `Size` bytes, if there is one that beats `copy_runs`.
 template <std::size_t Size>
 plane_copy transposing_copy_of(copy_axis across, copy_axis along) noexcept {
   constexpr auto size = static_cast<std::ptrdiff_t>(Size);
-  if (across.from_step != size || along.to_step != size) return nullptr;
+  if (along.to_step != size) return nullptr;
+  if (across.from_step != size)
+    return along.from_step == 2 * size && along.count >= tile_side ? take_alternate<Size> : nullptr;
   if (along.count >= 2 && along.count <= 4 && across.to_step == along.count * size) {
     return std::array{interleave_planes<Size, 2>, interleave_planes<Size, 3>,
                       interleave_planes<Size, 4>}[along.count - 2];

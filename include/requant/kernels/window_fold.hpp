@@ -105,6 +105,26 @@ void fold_across(const Total* line, window_axis axis, std::size_t channels, Tota
   }
 }
 
+/// The sums of all `pixels` of an image, for a whole number of vectors of channels.
+template <class Arch, class In>
+void sum_image(const In* x, std::size_t pixels, std::span<std::int32_t> totals) noexcept {
+  using lanes = fold_lanes<std::int32_t, Arch>;
+  constexpr std::size_t band = 32;  // pixels that stay in the cache while each vector of channels passes over them
+  const std::size_t channels = totals.size();
+  std::ranges::fill(totals, 0);
+  for (std::size_t first = 0; first < pixels; first += band) {
+    const In* const end = x + std::min(first + band, pixels) * channels;
+    for (std::size_t channel = 0; channel < channels; channel += lanes::count) {
+      auto total = lanes::load(&totals[channel]);
+      REQUANT_UNROLL(4)
+      for (const In* pixel = x + first * channels; pixel != end; pixel += channels) {
+        total = total + lanes::load(pixel + channel);
+      }
+      lanes::store(&totals[channel], total);
+    }
+  }
+}
+
 /// The folded windows of one output row, in `scratch`. Each starts from `start`, and padding adds nothing.
 template <class Fold, architecture Arch, class In, class Total>
 std::span<Total> fold_windows(const pooling_shape& pool, const row_position& at, const In* x, Total start,

@@ -164,7 +164,7 @@ class unordered_multiplier {
   REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
       : factors_(lanes::load_unaligned(factors)) {}
 
-  /// floor(numbers[i] * factors[i] / 2^32). It may read one number past the batch.
+  /// floor(numbers[i] * factors[i] / 2^32).
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
     return multiply_high(lanes::load_unaligned(numbers), factors_);
   }
@@ -172,8 +172,8 @@ class unordered_multiplier {
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept { return multiply_high(numbers, factors_); }
 
   /// `narrow`, with the elements back in order.
-  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int16_t, Registers> to_words(lanes a, lanes b) noexcept {
-    return narrow<std::int16_t>(a, b);
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint16_t, Registers> to_words(lanes a, lanes b) noexcept {
+    return narrow<std::uint16_t>(a, b);
   }
 
   REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint8_t, Registers> to_bytes(lanes a, lanes b, lanes c,

@@ -85,6 +85,29 @@ TEST_CASE("a sum may be written over an operand") {
   CHECK(a == std::vector<std::int8_t>(40, 4));
 }
 
+TEST_CASE("the mean of a whole image is right for any count of pixels and channels") {
+  const encoding codes{{1, 3}, quint<8>::codes};
+  for (const std::size_t pixels : {1, 31, 33, 101}) {
+    for (const std::size_t channels : {5, 16, 48}) {
+      // In image n, channel c counts up from 50 n + c, so its mean is that of the middle pixel.
+      const auto pool = pooling_shape::global(2, pixels, channels);
+      std::vector<std::uint8_t> x(pool.input_size());
+      std::vector<std::uint8_t> means(pool.output_size());
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        const std::size_t image = i / channels / pixels;
+        x[i] = static_cast<std::uint8_t>(50 * image + i % channels + i / channels % pixels);
+        means[image * channels + i % channels] = static_cast<std::uint8_t>(50 * image + i % channels + pixels / 2);
+      }
+      test::for_each_arch([&]<class Arch>(Arch) {
+        std::vector<std::uint8_t> y(means.size());
+        std::vector<std::int32_t> sums(pool.scratch_size());
+        kernels::average_pool<quint<8>, quint<8>, Arch>(pool, x, averaging::global(codes, codes), y, sums);
+        CHECK(y == means);
+      });
+    }
+  }
+}
+
 TEST_CASE("pooling leaves the padding out") {
   const pooling_shape pool{.space = {.width = window_axis::sliding(3, 2, 1, 1, 1)}};
   const auto x = std::to_array<std::int8_t>({-100, -51, -70});

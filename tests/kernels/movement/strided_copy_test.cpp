@@ -52,6 +52,23 @@ TEST_CASE("strided_copy moves channels first and last, whatever their number") {
   }
 }
 
+TEST_CASE("strided_copy takes every second element of rows of any length") {
+  test::random_source random(4);
+  for (const dtype type : one_of_each_size) {
+    const std::size_t size = size_of(type);
+    for (std::int64_t length = 1; length <= 70; ++length) {
+      const tensor x = random_bytes(random, type, {3, 2 * length - 1});
+      tensor y(type, {3, length});
+      kernels::strided_copy(size, y.extents(), shape{2 * length - 1, 2}, shape{length, 1})(x.bytes().data(),
+                                                                                           y.bytes().data());
+      for (std::int64_t i = 0; i < 3 * length; ++i) {
+        REQUIRE(std::ranges::equal(y.bytes().subspan(i * size, size),
+                                   x.bytes().subspan((2 * i - i / length) * size, size)));
+      }
+    }
+  }
+}
+
 TEST_CASE("strided_copy moves runs of every length") {
   test::random_source random(2);
   for (std::int64_t run = 1; run <= 70; ++run) {

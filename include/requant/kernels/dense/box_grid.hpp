@@ -216,8 +216,9 @@ class step_order {
     for (std::size_t segment = 0; segment < segments_; ++segment) {
       for (std::size_t first = 0; first < segment_steps_ * word_terms_; first += word_terms_) {
         weight_word word{};
-        for (std::size_t i = 0; i < word_terms_ && first + i < segment_terms_; ++i) {
-          word[i] = weights[segment * segment_terms_ + first + i];
+        REQUANT_UNROLL(4)
+        for (std::size_t i = 0; i < word.size(); ++i) {
+          if (i < word_terms_ && first + i < segment_terms_) word[i] = weights[segment * segment_terms_ + first + i];
         }
         action(step++, word);
       }

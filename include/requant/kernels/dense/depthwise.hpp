@@ -225,7 +225,8 @@ class depthwise_kernel {
 
     std::byte* ring = ring_.in(memory.scratch);
     const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
-    walk.next_pair = std::max(walk.next_pair, start / 2);
+    // With dilation, a later row may need a pair that lies before this row's first.
+    walk.next_pair = std::max(walk.next_pair, start / 2 + (height_.dilation == 1 ? first_slot : 0));
     for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
       stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
     }

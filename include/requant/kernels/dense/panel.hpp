@@ -223,33 +223,44 @@ class panel_kernel {
     return heaviest;
   }
 
+  /// Of 4 bits, two batches share one: low halves, high halves.
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
-    const std::size_t terms = order_.word_terms();
-    const std::size_t element_bytes = weight_bits_ == 16 ? 2 : 1;
-    const std::size_t word_bytes = terms * element_bytes;
-    const std::size_t first = column / width * panel_bytes_ + column % width * joined_steps() * word_bytes;
-    order_.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
-      const std::size_t place = step % joined_steps();
-      const std::size_t position = first + (step - place) * step_bytes_ + place * word_bytes;
-      for (std::size_t i = 0; i < terms; ++i) {
-        store_weight(word[i], position + i * element_bytes, panels);
-      }
-    });
-  }
-
-  /// `position` is where the tile loop will find the weight. Of 4 bits, two batches share one: low halves, high halves.
-  void store_weight(std::int32_t weight, std::size_t position, std::byte* panels) const noexcept {
     if (weight_bits_ == 8) {
-      panels[position] = static_cast<std::byte>(weight);
+      place_weights<1>(weights, column, [=](std::int32_t weight, std::size_t position) {
+        panels[position] = static_cast<std::byte>(weight);
+      });
     } else if (weight_bits_ == 4) {
-      const std::size_t index = position / bytes::size;
-      panels[index / 2 * bytes::size + position % bytes::size] |=
-          static_cast<std::byte>((weight + nibble_pair<Arch>::offset) << (index % 2 * 4));
+      place_weights<1>(weights, column, [=](std::int32_t weight, std::size_t position) {
+        const std::size_t index = position / bytes::size;
+        panels[index / 2 * bytes::size + position % bytes::size] |=
+            static_cast<std::byte>((weight + nibble_pair<Arch>::offset) << (index % 2 * 4));
+      });
     } else {
-      for (std::size_t plane = 0; plane < wide_.planes(); ++plane) {
-        *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) = wide_.part(weight, plane);
+      for (std::size_t plane = 0; plane < wide_.planes(); ++plane, panels += plane_bytes_) {
+        place_weights<2>(weights, column, [=, wide = wide_](std::int32_t weight, std::size_t position) {
+          *reinterpret_cast<std::int16_t*>(panels + position) = wide.part(weight, plane);
+        });
       }
     }
+  }
+
+  /// Calls `store(weight, position)` with where the tile loop will find each weight of a column.
+  template <std::size_t ElementBytes>
+  void place_weights(const channel_weights weights, std::size_t column, const auto store) const noexcept {
+    const step_order order = order_;  // copies, which no store can seem to change
+    const std::size_t terms = order.word_terms();
+    const std::size_t word_bytes = terms * ElementBytes;
+    const std::size_t first = column / width * panel_bytes_ + column % width * joined_steps() * word_bytes;
+    const std::size_t place_mask = joined_steps() - 1;
+    order.for_each_word(weights, [=, step_bytes = step_bytes_](std::size_t step, const weight_word& word) {
+      const std::size_t place = step & place_mask;
+      const std::size_t position = first + (step - place) * step_bytes + place * word_bytes;
+      store(word[0], position);
+      store(word[1], position + ElementBytes);
+      if (terms == 2) return;
+      store(word[2], position + 2 * ElementBytes);
+      store(word[3], position + 3 * ElementBytes);
+    });
   }
 
   /// `count` panels from `first`, as the tile loop reads them.

@@ -32,9 +32,8 @@ struct strips {
 };
 
 /// Two batches of columns become codes, rounding ties up:
-///   code - base = ((high half of sum * mantissa + offset) >> shift) + zero point - base.
-/// Bytes are counted from their lowest code, and words from the middle of their storage. In the usual case of bytes,
-/// the offset holds the zero point too. Ratios of 1/4 and more are amplified first.
+///   code - lowest code = ((high half of sum * mantissa + offset) >> shift) + zero point - lowest code.
+/// In the usual case, the offset holds the zero point too. Ratios of 1/4 and more are amplified first.
 template <class Arch>
 class quick_strip {
  public:
@@ -42,18 +41,18 @@ class quick_strip {
   static constexpr std::size_t columns = 2 * lanes::size;
 
   constexpr quick_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept {
-    const std::int64_t zero_point = format.encoding.zero_point - base_of(format);
+    const std::int64_t zero_point = format.encoding.zero_point - format.encoding.codes.min;
     std::array<high_half_multiplier, columns> prepared{};
     for (std::size_t column = 0; column < columns; ++column) {
       const auto scale = prepared[column] = high_half_multiplier::of(scales[column], rounding::ties_up);
       // The high half is within 2^30, and the offset must be too.
       const bool has_room = (magnitude({zero_point, zero_point}) * 2 + 1) << (scale.right - 1) <= 1 << 30;
-      is_usual_ = is_usual_ && scale.gain == 1 && (has_room || format.element_bytes > 1);
+      is_usual_ = is_usual_ && scale.gain == 1 && has_room;
       mantissas_[column] = scale.mantissa;
       gains_[column] = scale.gain;
       limits_[column] = scale.limit;
     }
-    const std::int64_t merged = is_usual_ && format.element_bytes == 1 ? zero_point : 0;
+    const std::int64_t merged = is_usual_ ? zero_point : 0;
     for (std::size_t i = 0; i < columns; ++i) {
       shifts_[i] = prepared[i - i % lanes::size + product::element_in(i % lanes::size)].right;
       offsets_[i] = static_cast<std::int32_t>((2 * merged + 1) << (shifts_[i] - 1));
@@ -61,36 +60,23 @@ class quick_strip {
   }
 
   /// Stores the whole strips of `area`, and returns how many. `first` is that of its first columns.
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint8_t>& area,
+  template <class Code>
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<Code>& area,
                                                             const output_format& format) noexcept {
-    using bytes = batch<std::uint8_t, Arch>;
+    using numbers = batch<Code, Arch>;
     const code_range codes = format.encoding.codes;
-    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
-    const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    if (codes == quint<8>::codes) return store_all(first, area, format, [](bytes saturated) { return saturated; });
-    return store_all(first, area, format, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
-  }
-
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint16_t>& area,
-                                                            const output_format& format) noexcept {
-    using words = batch<std::int16_t, Arch>;
-    const words base(static_cast<std::int16_t>(base_of(format)));
-    const words lowest(static_cast<std::int16_t>(format.encoding.codes.min - base_of(format)));
-    const words highest(static_cast<std::int16_t>(format.encoding.codes.max - base_of(format)));
-    return store_all(first, area, format, [=](words saturated) {
-      return reinterpret<std::uint16_t>(xsimd::min(xsimd::max(saturated, lowest), highest) ^ base);
-    });
+    const numbers highest(static_cast<Code>(codes.max - codes.min));
+    const numbers lowest(static_cast<Code>(codes.min));
+    if (codes == quint<8 * sizeof(Code)>::codes) {
+      return store_all(first, area, format, [](numbers saturated) { return saturated; });
+    }
+    return store_all(first, area, format, [=](numbers saturated) { return xsimd::min(saturated, highest) + lowest; });
   }
 
  private:
   using product = unordered_multiplier<typename Arch::registers>;
 
-  static constexpr std::int64_t base_of(const output_format& format) noexcept {
-    if (format.element_bytes == 1) return format.encoding.codes.min;
-    return format.encoding.codes.max > INT16_MAX ? 0x8000 : 0;
-  }
-
-  template <class Code, bool IsUsual>
+  template <bool IsUsual>
   struct half {
     product times_mantissa;
     lanes offset;
@@ -111,8 +97,7 @@ class quick_strip {
 
     REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
       if constexpr (IsUsual) {
-        const lanes steps = shift_right_lanes(times_mantissa(row + column) + offset, shift);
-        return sizeof(Code) == 1 ? steps : steps + zero_point;
+        return shift_right_lanes(times_mantissa(row + column) + offset, shift);
       } else {
         const lanes amplified = xsimd::min(xsimd::max(load_int32(row + column, Arch{}), ~limit), limit) * gain;
         return shift_right_lanes(times_mantissa(amplified) + offset, shift) + zero_point;
@@ -123,7 +108,7 @@ class quick_strip {
   template <class Code>
   REQUANT_ALWAYS_INLINE static std::size_t store_all(const quick_strip* first, strips<Code> area,
                                                      const output_format& format, const auto& finish) noexcept {
-    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - base_of(format));
+    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
     const std::size_t count = area.columns / columns;
     for (const quick_strip* strip = first; strip != first + count;
          ++strip, area.sums += columns, area.codes += columns) {
@@ -140,8 +125,8 @@ class quick_strip {
   template <bool IsUsual, class Code>
   REQUANT_ALWAYS_INLINE void store_rows(const strips<Code>& area, std::int32_t zero_point,
                                         const auto& finish) const noexcept {
-    const half<Code, IsUsual> left(*this, 0, zero_point);
-    const half<Code, IsUsual> right(*this, lanes::size, zero_point);
+    const half<IsUsual> left(*this, 0, zero_point);
+    const half<IsUsual> right(*this, lanes::size, zero_point);
     const std::int32_t* sums = area.sums;
     Code* codes = area.codes;
     if constexpr (sizeof(Code) == 2) {

@@ -209,17 +209,32 @@ class winograd_kernel {
     const std::size_t row_bytes = grid_.row_bytes();
     const std::size_t pixel_bytes = grid_.pixel_bytes();
     const std::size_t channels = point_inputs_;
-    for (std::size_t square = 0; square < part.pixels(); ++square, inputs += square_inputs()) {
-      const std::byte* corner = staged + grid_.pixel_offset(square);
-      for (std::size_t channel = 0; channel < channels; channel += input_lanes::size) {
-        const std::byte* source = corner + channel * sizeof(std::int16_t);
-        transform_square<span, span>([](const auto& line) { return transforms::input(line); },
-                                     [&](std::size_t y, std::size_t x) {
-                                       return load_bytes<std::int16_t, Arch>(source + y * row_bytes + x * pixel_bytes);
-                                     },
-                                     [&](std::size_t y, std::size_t x, input_lanes value) {
-                                       value.store_unaligned(inputs + (y * span + x) * channels + channel);
-                                     });
+    for (std::size_t y = 0; y < part.height; ++y) {
+      for (std::size_t x = 0; x < part.width; ++x, inputs += square_inputs()) {
+        const std::byte* corner = staged + (y * row_bytes + x * pixel_bytes) * Side;
+        for (std::size_t channel = 0; channel < channels; channel += input_lanes::size) {
+          transform_input(corner + channel * sizeof(std::int16_t), row_bytes, pixel_bytes, inputs + channel, channels);
+        }
+      }
+    }
+  }
+
+  /// One batch of channels of one square. If its loops were unrolled, g++ would keep every address on the stack.
+  REQUANT_ALWAYS_INLINE static void transform_input(const std::byte* source, std::size_t row_bytes,
+                                                    std::size_t pixel_bytes, std::int16_t* target,
+                                                    std::size_t channels) noexcept {
+    std::array<std::array<input_lanes, span>, span> half;
+    REQUANT_UNROLL(1)
+    for (std::size_t row = 0; row < span; ++row, source += row_bytes) {
+      half[row] = transforms::input(
+          tabulate<span>([&](std::size_t x) { return load_bytes<std::int16_t, Arch>(source + x * pixel_bytes); }));
+    }
+    REQUANT_UNROLL(1)
+    for (std::size_t column = 0; column < span; ++column, target += channels) {
+      const auto whole = transforms::input(tabulate<span>([&](std::size_t row) { return half[row][column]; }));
+      REQUANT_UNROLL(6)
+      for (std::size_t row = 0; row < span; ++row) {
+        whole[row].store_unaligned(target + row * span * channels);
       }
     }
   }

@@ -207,8 +207,8 @@ REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, avx2> a) no
   return static_cast<std::uint8_t>(greatest_lane(in_high_bytes) >> 8);
 }
 
-/// The multiplication takes only even lanes. A second load, one element on, brings the odd ones there with no shuffle,
-/// and one shuffle gathers the high halves of both, with the middle two of each four swapped.
+/// The multiplication takes only even lanes. A second load, which duplicates the odd ones, brings those there with no
+/// shuffle, and one shuffle gathers the high halves of both, with the middle two of each four swapped.
 template <>
 class unordered_multiplier<xsimd::avx2> {
  public:
@@ -222,21 +222,23 @@ class unordered_multiplier<xsimd::avx2> {
       : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
 
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    return high_halves(lanes::load_unaligned(numbers), lanes::load_unaligned(numbers + 1));
+    const __m256 odd = _mm256_movehdup_ps(_mm256_loadu_ps(reinterpret_cast<const float*>(numbers)));
+    return high_halves(lanes::load_unaligned(numbers), _mm256_castps_si256(odd));
   }
 
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
     return high_halves(numbers, _mm256_srli_epi64(numbers, 32));
   }
 
-  REQUANT_ALWAYS_INLINE static batch<std::int16_t, avx2> to_words(lanes a, lanes b) noexcept {
+  REQUANT_ALWAYS_INLINE static batch<std::uint16_t, avx2> to_words(lanes a, lanes b) noexcept {
     const __m128i swap = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
-    return _mm256_shuffle_epi8(narrow<std::int16_t>(a, b), _mm256_broadcastsi128_si256(swap));
+    return _mm256_shuffle_epi8(narrow<std::uint16_t>(a, b), _mm256_broadcastsi128_si256(swap));
   }
 
   REQUANT_ALWAYS_INLINE static batch<std::uint8_t, avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
-    const __m128i swap = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
-    return _mm256_shuffle_epi8(narrow<std::uint8_t>(a, b, c, d), _mm256_broadcastsi128_si256(swap));
+    const __m128i order = _mm_setr_epi8(0, 2, 1, 3, 8, 10, 9, 11, 4, 6, 5, 7, 12, 14, 13, 15);
+    const __m256i halves = _mm256_permute4x64_epi64(unpair_bytes({a, b, c, d}), _MM_SHUFFLE(3, 1, 2, 0));
+    return _mm256_shuffle_epi8(halves, _mm256_broadcastsi128_si256(order));
   }
 
  private:
