@@ -144,10 +144,59 @@ TEST_CASE("a copy of a lent tensor owns its elements") {
   CHECK(copy.values<std::int8_t>()[507] == 7);
 }
 
-TEST_CASE("constants of other widths are copied although their file is lent") {
+TEST_CASE("lent codes of fewer than 8 bits are unpacked when they are read or copied") {
   graph model;
   model.outputs = {model.add_constant("nibbles", list<std::int8_t>({-8, 7, 1}), codes_of<qint<4>>(1)),
-                   model.add_constant("words", list<std::int16_t>({-300, 300}), codes_of<qint<16>>(1)),
+                   model.add_constant("triples", list<std::uint8_t>({7, 0, 5, 2, 6}), codes_of<quint<3>>(1))};
+  const auto file = file_of(model);
+  const graph loaded = from_rq(*file, file);
+  for (const value_id id : model.outputs) {
+    const tensor& packed = *loaded.values[id].constant;
+    CHECK(packed.is_deferred());
+    CHECK(tensor(packed) == *model.values[id].constant);
+    CHECK(packed == *model.values[id].constant);
+  }
+  CHECK(to_rq(loaded) == *file);
+}
+
+TEST_CASE("a plan does not leave a layer's packed weights in memory as bytes") {
+  /// The weights 1, 2, 3 and 4.
+  struct watched_weights final : detail::deferred_bytes {
+    watched_weights() : deferred_bytes(4) {}
+
+    void write(std::span<std::byte> target) const noexcept override {
+      std::ranges::generate(target, [i = 0]() mutable { return static_cast<std::byte>(++i); });
+      ++writes;
+    }
+
+    mutable int writes = 0;
+  };
+  const auto weights = std::make_shared<watched_weights>();
+  graph model;
+  const value_id x = model.add_input("x", dtype::int8, shape{1, 2});
+  const value_id w = model.add_value(
+      {"w", dtype::int8, shape{2, 2}, codes_of<qint<4>>(1), tensor::deferred(dtype::int8, {2, 2}, weights)});
+  const value_id y = model.add_node("y", "Linear", {x, w});
+  model.values[x].quantized = model.values[y].quantized = codes_of<qint<8>>(1);
+  model.values[y].type = dtype::int8;
+  model.outputs = {y};
+
+  const tensor sums = session(model).run({tensor({1, 2}, std::vector<std::int8_t>{10, -1})}).front();
+  CHECK(sums == tensor({1, 2}, std::vector<std::int8_t>{8, 26}));
+  const int writes_for_the_plan = weights->writes;
+  weights->read();
+  CHECK(weights->writes == writes_for_the_plan + 1);
+}
+
+TEST_CASE("a packed code outside its range is refused") {
+  const std::vector<std::byte> nibbles{std::byte{0x0E}, std::byte{0xF0}};  // 7, -7, -7 and 8
+  CHECK_NOTHROW(detail::check_packed_codes(nibbles, {-7, 7}, 3));
+  CHECK_THROWS_WITH(detail::check_packed_codes(nibbles, {-7, 7}, 4), "a code is outside its range");
+}
+
+TEST_CASE("wider constants are copied although their file is lent") {
+  graph model;
+  model.outputs = {model.add_constant("words", list<std::int16_t>({-300, 300}), codes_of<qint<16>>(1)),
                    model.add_constant("reals", list<float>({0.5F}))};
   const auto file = file_of(model);
   const graph loaded = from_rq(*file, file);

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <requant/core/deferred_bytes.hpp>
 #include <requant/core/limits.hpp>
 
 namespace requant::detail {
@@ -28,9 +29,17 @@ class counted_buffer {
   counted_buffer(std::span<const Item> lent, std::shared_ptr<const void> lender) noexcept
       : lent_(lent), lender_(std::move(lender)) {}
 
+  /// The same for bytes that are not yet worked out.
+  explicit counted_buffer(std::shared_ptr<const deferred_bytes> deferred) noexcept : deferred_(std::move(deferred)) {}
+
   counted_buffer(const counted_buffer& other) {
-    reserve(other.items().size());
-    items_.assign(other.items().begin(), other.items().end());
+    reserve(other.size());
+    if (other.deferred_) {
+      items_.resize(other.size());
+      other.deferred_->write(std::as_writable_bytes(items()));
+    } else {
+      items_.assign(other.items().begin(), other.items().end());
+    }
   }
 
   counted_buffer(counted_buffer&& other) noexcept = default;
@@ -40,6 +49,7 @@ class counted_buffer {
     payer_.swap(other.payer_);
     std::swap(lent_, other.lent_);
     lender_.swap(other.lender_);
+    deferred_.swap(other.deferred_);
     return *this;
   }
 
@@ -48,7 +58,18 @@ class counted_buffer {
   }
 
   std::span<Item> items() noexcept { return {items_.data(), items_.size()}; }
-  std::span<const Item> items() const noexcept { return lender_ ? lent_ : std::span(items_.data(), items_.size()); }
+
+  std::span<const Item> items() const noexcept {
+    if (deferred_) return {reinterpret_cast<const Item*>(deferred_->read().data()), size()};
+    return lender_ ? lent_ : std::span(items_.data(), items_.size());
+  }
+
+  std::size_t size() const noexcept {
+    if (deferred_) return deferred_->size() / sizeof(Item);
+    return lender_ ? lent_.size() : items_.size();
+  }
+
+  bool is_deferred() const noexcept { return deferred_ != nullptr; }
 
   friend bool operator==(const counted_buffer& a, const counted_buffer& b) {
     return std::ranges::equal(a.items(), b.items());
@@ -74,6 +95,7 @@ class counted_buffer {
   shared_allowance payer_;  ///< null if it has no items of its own
   std::span<const Item> lent_;
   std::shared_ptr<const void> lender_;
+  std::shared_ptr<const deferred_bytes> deferred_;
 };
 
 }  // namespace requant::detail

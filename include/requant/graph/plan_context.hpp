@@ -162,6 +162,9 @@ class plan_context : public shape_context {
   /// chains the node to the one that writes its input 0, if that is of this kind too.
   virtual step by_rows(detail::row_work work) = 0;
 
+  /// Says that the step has taken all that it needs of a constant input, and will not look at it.
+  virtual void release_input(std::size_t index) = 0;
+
   /// Says that the step only copies this view of input 0, so that a reader may do without it.
   virtual void offer_view(const detail::strided_view& source) = 0;
 

@@ -46,10 +46,23 @@ class tensor {
     return made;
   }
 
+  /// For the library's own use: a constant whose bytes are worked out when they are first read. A copy works out its
+  /// own.
+  REQUANT_LAZY static std::shared_ptr<const tensor> deferred(dtype type, shape extents,
+                                                             std::shared_ptr<const detail::deferred_bytes> bytes) {
+    const auto made = std::make_shared<tensor>();
+    made->type_ = type;
+    made->extents_ = std::move(extents);
+    made->bytes_ = detail::counted_buffer<std::byte>(std::move(bytes));
+    return made;
+  }
+
+  bool is_deferred() const noexcept { return bytes_.is_deferred(); }
+
   dtype type() const noexcept { return type_; }
   const shape& extents() const noexcept { return extents_; }
   std::size_t rank() const noexcept { return extents_.size(); }
-  std::size_t size() const noexcept { return bytes().size() / size_of(type_); }
+  std::size_t size() const noexcept { return bytes_.size() / size_of(type_); }
 
   std::span<std::byte> bytes() noexcept { return bytes_.items(); }
   std::span<const std::byte> bytes() const noexcept { return bytes_.items(); }

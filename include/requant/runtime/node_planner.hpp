@@ -28,6 +28,7 @@ struct node_requests {
   bool accepts_epilogue = false;
   std::vector<std::pair<std::size_t, std::size_t>> placed_inputs;  ///< an input, and its offset in output 0
   std::vector<std::pair<std::size_t, std::size_t>> skipped_views;  ///< an input, and how many
+  std::vector<std::size_t> released_inputs;
   std::size_t state_bytes = 0;
 };
 
@@ -244,6 +245,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   }
 
   void skip_views(std::size_t index, std::size_t count) override { requests_.skipped_views.emplace_back(index, count); }
+  void release_input(std::size_t index) override { requests_.released_inputs.push_back(index); }
   void accept_epilogue() override { requests_.accepts_epilogue = true; }
   void place_input(std::size_t index, std::size_t offset) override {
     requests_.placed_inputs.emplace_back(index, offset);

@@ -114,8 +114,12 @@ class planner {
     result_->state_bytes += requests.state_bytes;
     planned.input_ids = source.inputs;
     planned.inputs.assign(source.inputs.size(), {});
+    for (const std::size_t index : requests.released_inputs) {
+      if (!result_->settings.keeps_values) planned.input_ids[index] = no_value;
+    }
     for (std::size_t i = 0; i < source.inputs.size() && planned.run; ++i) {
-      if (source.has_input(i) && single.input(i).constant) planned.inputs[i] = hold(single.input(i).constant);
+      if (planned.input_ids[i] != no_value && single.input(i).constant)
+        planned.inputs[i] = hold(single.input(i).constant);
     }
     for (std::size_t i = 0; i < source.outputs.size(); ++i) {
       if (!source.has_output(i)) continue;

@@ -15,7 +15,7 @@ namespace requant {
 REQUANT_API std::vector<std::byte> to_rq(const graph& model);
 
 /// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards, unless a `lender`
-/// keeps them alive and unchanged: its 8-bit constants then stay where they are, and hold on to the lender.
+/// keeps them alive and unchanged: its constants of up to 8 bits then stay where they are, and hold on to the lender.
 REQUANT_API graph from_rq(std::span<const std::byte> bytes, std::shared_ptr<const void> lender = nullptr);
 
 namespace detail {

@@ -14,6 +14,7 @@
 #include <requant/graph/quantization.hpp>
 #include <requant/graph/tensor_algorithms.hpp>
 #include <requant/runtime/byte_stream.hpp>
+#include <requant/runtime/packed_codes.hpp>
 
 namespace requant::detail {
 
@@ -81,7 +82,6 @@ REQUANT_LAZY std::size_t stored_bytes(const tensor& contents, const std::optiona
   return width ? static_cast<std::size_t>(packed_bytes(contents.size(), *width)) : contents.bytes().size();
 }
 
-/// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
 REQUANT_LAZY void put_tensor(byte_writer& out, const tensor& contents,
                              const std::optional<quantization>& quantized = {}) {
   out.put_unsigned(static_cast<std::uint64_t>(contents.type()));
@@ -103,26 +103,15 @@ REQUANT_LAZY void put_tensor(byte_writer& out, const tensor& contents,
   if (pending_bits > 0) out.put_fixed(static_cast<std::uint8_t>(pending));
 }
 
-template <class Code>
-void unpack_codes(std::span<const std::byte> packed, code_range range, std::span<Code> codes) {
-  const int width = range.bits();
-  std::uint64_t pending = 0;
-  int pending_bits = 0;
-  auto next = packed.begin();
-  for (Code& code : codes) {
-    for (; pending_bits < width; pending_bits += 8) {
-      pending |= std::to_integer<std::uint64_t>(*next++) << pending_bits;
-    }
-    const std::int64_t number = range.min + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
-    require(range.contains(number), "a code is outside its range");
-    code = static_cast<Code>(number);
-    pending >>= width;
-    pending_bits -= width;
-  }
+/// Takes the bytes of `count` packed codes, and checks them.
+REQUANT_LAZY std::span<const std::byte> take_packed_bytes(byte_reader& in, code_range codes, std::size_t count) {
+  const auto packed = in.take_bytes(packed_bytes(count, codes.bits()));
+  check_packed_codes(packed, codes, count);
+  return packed;
 }
 
 REQUANT_LAZY tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
-  const auto packed = in.take_bytes(packed_bytes(element_count(extents), quantized.codes.bits()));
+  const auto packed = take_packed_bytes(in, quantized.codes, element_count(extents));
   tensor contents(quantized.storage(), extents);
   visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
     if constexpr (std::is_integral_v<Code>) unpack_codes(packed, quantized.codes, contents.values<Code>());
@@ -168,13 +157,20 @@ REQUANT_LAZY tensor take_tensor(byte_reader& in) {
   return take_elements(in, type, in.take<shape>(), {});
 }
 
-/// Given a `lender` of the reader's bytes, codes of 8 bits stay where they are: they need no alignment.
+/// Given a `lender` of the reader's bytes, codes of up to 8 bits stay where they are: they need no alignment.
 REQUANT_LAZY shared_tensor take_constant(byte_reader& in, const std::optional<quantization>& quantized,
                                          const std::shared_ptr<const void>& lender) {
   const dtype type = take_dtype(in);
   const auto extents = in.take<shape>();
-  if (!lender || !quantized || quantized->codes.bits() != 8 || quantized->storage() != type || size_of(type) != 1) {
+  if (!lender || !quantized || quantized->storage() != type || size_of(type) != 1) {
     return share(take_elements(in, type, extents, quantized));
+  }
+  if (packed_width(type, quantized)) {
+    const std::size_t count = element_count(extents);
+    const auto packed = take_packed_bytes(in, quantized->codes, count);
+    require_memory(count, 1, "a tensor");
+    return tensor::deferred(type, extents,
+                            std::make_shared<lent_packed_codes>(packed, quantized->codes, count, lender));
   }
   const shared_tensor contents = tensor::lent(type, extents, in.take_bytes(element_count(extents)), lender);
   check_codes(*contents, quantized->codes);

@@ -28,7 +28,7 @@ REQUANT_LAZY dtype output_type(const stated_stage& stated, const operand& x) {
 /// What `dense::weight_blocks` refers to.
 struct filter_blocks {
   std::size_t size = 0;
-  const tensor* codes = nullptr;
+  shared_tensor codes{};
   code_range range{};
   std::vector<std::int32_t> zero_points{};
   std::vector<std::int32_t> factors{};
@@ -95,8 +95,9 @@ REQUANT_LAZY filter read_float_filter(plan_context& context) {
 /// Weights with a scale for each block become wider weights with one for each channel, which is stored in `maps`: each
 /// block is multiplied by its scale in units of 1 / steps of its channel's largest. The quantizer's scales are exact
 /// with 128 steps. Others get 1024, whose error is far below that of the weights.
-REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps,
+REQUANT_LAZY tensor merge_block_scales(const shared_tensor& held, const quantization& blocks, std::vector<affine>& maps,
                                        filter_blocks& parts) {
+  const tensor& codes = *held;
   const std::size_t channel_maps = blocks.maps.size() / maps.size();
   const auto largest_of = [&](std::size_t channel) {
     return std::ranges::max(std::span(blocks.maps).subspan(channel * channel_maps, channel_maps), {}, &affine::scale);
@@ -116,7 +117,7 @@ REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& 
   }
 
   tensor merged = converted(codes, dtype::int32);
-  parts = {codes.rank() == 2 ? static_cast<std::size_t>(blocks.block_size) : 0, &codes, blocks.codes};
+  parts = {codes.rank() == 2 ? static_cast<std::size_t>(blocks.block_size) : 0, held, blocks.codes};
   std::size_t block = 0;
   for_each_run(blocks, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
     const auto factor = static_cast<std::int32_t>(round_half_even(steps * ratio(block++)));
@@ -164,14 +165,14 @@ REQUANT_LAZY filter read_integer_filter(plan_context& context) {
             codes.type());
   }
 
-  filter result;
+  // Codes that lie packed in a file are unpacked into a copy, so that they do not stay in memory as bytes.
+  filter result{.weights = given.constant && !codes.is_deferred() ? given.constant : share(codes), .bias = nullptr};
   std::vector<affine> maps(static_cast<std::size_t>(codes.extents().front()));
   if (quantized.block_size > 0 && quantized.maps.size() > 1) {
-    result.weights = share(merge_block_scales(codes, quantized, maps, result.blocks));
+    result.weights = share(merge_block_scales(result.weights, quantized, maps, result.blocks));
   } else {
     require(quantized.is_per_tensor() || resolve_axis(quantized.axis, codes.rank()) == 0,
             "the weights' scales must lie along axis 0, not ", quantized.axis);
-    result.weights = given.constant ? given.constant : share(codes);
     for (std::size_t channel = 0; channel < maps.size(); ++channel) {
       maps[channel] = quantized.of_channel(channel);
     }

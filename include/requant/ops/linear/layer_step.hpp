@@ -185,6 +185,7 @@ template <class Signature>
 step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp,
                       const stated_stage& stated) {
   const auto read = [&] { return read_filter(form, context, stated); };
+  if (context.input(1).constant) context.release_input(1);
   return [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) {
     compute(run, run.input(0), run.output(0));
   };
