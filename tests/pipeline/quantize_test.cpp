@@ -289,6 +289,22 @@ TEST_CASE("the parts of an output that joins unlike ranges keep their own scales
   CHECK(joined.values<float>()[7] == doctest::Approx(0.5).epsilon(0.001));
 }
 
+TEST_CASE("a part that is transposed on its way into a Concat is rounded once") {
+  network net;
+  const value_id x = net.input({4, 4});
+  const auto layer = [&](value_id from, double size) {
+    return net.add("Linear", {from, net.weights({4, 4}, -size, size)});
+  };
+  const value_id turned = net.add("Transpose", {layer(x, 1)}, {{"perm", shape{1, 0}}});
+  const value_id joined = net.add("Concat", {turned, layer(x, 2)}, {{"axis", std::int64_t{0}}});
+  const graph model = net.ending_in({layer(joined, 1)});
+  sample_list data = net.samples(16, {4, 4});
+  const graph quantized = quantize(model, data, {.scheme = "w8a8"}).model;
+  CHECK(std::ranges::count(quantized.nodes, "Transpose", &node::op) == 1);
+  CHECK(std::ranges::count(quantized.nodes, "Requantize", &node::op) == 0);
+  CHECK(agreement_db(model, quantized, data.sample(0)) > 30);
+}
+
 TEST_CASE("a raw model takes and gives its codes") {
   network net;
   const graph model = net.ending_in({net.add("Neg", {net.input({2})})});
