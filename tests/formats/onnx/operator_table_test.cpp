@@ -50,14 +50,13 @@ std::string signatures_of(const detail::operator_entry& entry) {
   return list;
 }
 
-/// The operators that ONNX lacks are those that the page's own text has a row for.
-std::string operator_table(const registry& operators, std::string_view written) {
-  std::string table = "| Operator | Signatures | Quantize rule | From ONNX |\n| --- | --- | --- | --- |\n";
+std::string operator_table(const registry& operators) {
+  std::string table =
+      "| Operator | Signatures | Quantize rule | Adapted when read from ONNX |\n| --- | --- | --- | --- |\n";
   for (const std::string_view name : operators.names()) {
     const detail::operator_entry& entry = *operators.find(name);
-    std::string_view origin = detail::onnx::find_import_rule(name) != nullptr ? "adapted" : "as it is";
-    if (written.find(text("| `", name, "` |")) != std::string_view::npos) origin = "no";
-    table += text("| ", name, " | ", signatures_of(entry), " | ", name_of(entry.rule), " | ", origin, " |\n");
+    const std::string_view is_adapted = detail::onnx::find_import_rule(name) != nullptr ? "yes" : "no";
+    table += text("| ", name, " | ", signatures_of(entry), " | ", name_of(entry.rule), " | ", is_adapted, " |\n");
   }
   return table;
 }
@@ -87,7 +86,7 @@ TEST_CASE("docs/operators.md lists the registry and the import rules") {
   REQUIRE(current.find(marker) != std::string::npos);
   const std::string written = current.substr(0, current.find(marker));
   const std::string fresh =
-      text(written, marker, "\n## Operators\n\n", operator_table(builtin_operators(), written),
+      text(written, marker, "\n## Operators\n\n", operator_table(builtin_operators()),
            "\n## ONNX operators that become others\n\n", spelt_out_operators(builtin_operators()));
   if (std::getenv("REQUANT_UPDATE_DOCS") != nullptr) write_file(page, fresh);
   const bool is_current = mapped_file(page).text() == fresh;
