@@ -490,7 +490,7 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 
 #include <cassert>
 
-#define REQUANT_VERSION "0.1.0"
+#define REQUANT_VERSION "0.2.0"
 
 /// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
 #define REQUANT_ASSERT(...) assert((__VA_ARGS__))
@@ -524,7 +524,8 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 #endif
 
 /// Stands for `inline`. A compiler instantiates all that an inline function uses, even if nothing calls it. With this
-/// the function is a template of no arguments, and costs little until it is called.
+/// the function is a template of no arguments, and costs little until it is called. The classes that it names are
+/// still instantiated, so a function takes a heavy one, such as a JSON value, as a template argument instead.
 #define REQUANT_LAZY template <class...>
 
 // REQUANT_API marks the declaration and the definition of a function that is defined in an .ipp file. A virtual or
@@ -687,7 +688,9 @@ template <class Result, class... Arguments>
 class function_ref<Result(Arguments...)> {
  public:
   template <class Callable>
-    requires(!std::is_same_v<Callable, function_ref>) && std::is_invocable_r_v<Result, const Callable&, Arguments...>
+    requires(!std::is_same_v<Callable, function_ref>) && requires(const Callable& callable, Arguments&&... arguments) {
+      static_cast<Result>(callable(static_cast<Arguments&&>(arguments)...));
+    }
   function_ref(const Callable& callable) noexcept : callable_(&callable), call_(&call<Callable>) {}
 
   Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
@@ -3208,8 +3211,8 @@ REQUANT_ALWAYS_INLINE std::uint8_t greatest_lane(batch<std::uint8_t, avx2> a) no
   return static_cast<std::uint8_t>(greatest_lane(in_high_bytes) >> 8);
 }
 
-/// The multiplication takes only even lanes. A second load, one element on, brings the odd ones there with no shuffle,
-/// and one shuffle gathers the high halves of both, with the middle two of each four swapped.
+/// The multiplication takes only even lanes. A second load, which duplicates the odd ones, brings those there with no
+/// shuffle, and one shuffle gathers the high halves of both, with the middle two of each four swapped.
 template <>
 class unordered_multiplier<xsimd::avx2> {
  public:
@@ -3223,21 +3226,23 @@ class unordered_multiplier<xsimd::avx2> {
       : even_(lanes::load_unaligned(factors)), odd_(_mm256_srli_epi64(even_, 32)) {}
 
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
-    return high_halves(lanes::load_unaligned(numbers), lanes::load_unaligned(numbers + 1));
+    const __m256 odd = _mm256_movehdup_ps(_mm256_loadu_ps(reinterpret_cast<const float*>(numbers)));
+    return high_halves(lanes::load_unaligned(numbers), _mm256_castps_si256(odd));
   }
 
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept {
     return high_halves(numbers, _mm256_srli_epi64(numbers, 32));
   }
 
-  REQUANT_ALWAYS_INLINE static batch<std::int16_t, avx2> to_words(lanes a, lanes b) noexcept {
+  REQUANT_ALWAYS_INLINE static batch<std::uint16_t, avx2> to_words(lanes a, lanes b) noexcept {
     const __m128i swap = _mm_setr_epi8(0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15);
-    return _mm256_shuffle_epi8(narrow<std::int16_t>(a, b), _mm256_broadcastsi128_si256(swap));
+    return _mm256_shuffle_epi8(narrow<std::uint16_t>(a, b), _mm256_broadcastsi128_si256(swap));
   }
 
   REQUANT_ALWAYS_INLINE static batch<std::uint8_t, avx2> to_bytes(lanes a, lanes b, lanes c, lanes d) noexcept {
-    const __m128i swap = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
-    return _mm256_shuffle_epi8(narrow<std::uint8_t>(a, b, c, d), _mm256_broadcastsi128_si256(swap));
+    const __m128i order = _mm_setr_epi8(0, 2, 1, 3, 8, 10, 9, 11, 4, 6, 5, 7, 12, 14, 13, 15);
+    const __m256i halves = _mm256_permute4x64_epi64(unpair_bytes({a, b, c, d}), _MM_SHUFFLE(3, 1, 2, 0));
+    return _mm256_shuffle_epi8(halves, _mm256_broadcastsi128_si256(order));
   }
 
  private:
@@ -4064,7 +4069,7 @@ class unordered_multiplier {
   REQUANT_ALWAYS_INLINE explicit unordered_multiplier(const std::int32_t* factors) noexcept
       : factors_(lanes::load_unaligned(factors)) {}
 
-  /// floor(numbers[i] * factors[i] / 2^32). It may read one number past the batch.
+  /// floor(numbers[i] * factors[i] / 2^32).
   REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* numbers) const noexcept {
     return multiply_high(lanes::load_unaligned(numbers), factors_);
   }
@@ -4072,8 +4077,8 @@ class unordered_multiplier {
   REQUANT_ALWAYS_INLINE lanes operator()(lanes numbers) const noexcept { return multiply_high(numbers, factors_); }
 
   /// `narrow`, with the elements back in order.
-  REQUANT_ALWAYS_INLINE static xsimd::batch<std::int16_t, Registers> to_words(lanes a, lanes b) noexcept {
-    return narrow<std::int16_t>(a, b);
+  REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint16_t, Registers> to_words(lanes a, lanes b) noexcept {
+    return narrow<std::uint16_t>(a, b);
   }
 
   REQUANT_ALWAYS_INLINE static xsimd::batch<std::uint8_t, Registers> to_bytes(lanes a, lanes b, lanes c,
@@ -5606,32 +5611,32 @@ class code_hypotenuse {
 
 namespace requant::detail {
 
-/// tables[k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
-inline const auto& crc32_tables() noexcept {
-  static const auto tables = [] {
-    std::array<std::array<std::uint32_t, 256>, 8> remainders{};
-    for (std::uint32_t byte = 0; byte < 256; ++byte) {
-      std::uint32_t remainder = byte;
-      for (auto& table : remainders) {
-        for (int bit = 0; bit < 8; ++bit) {
-          remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
-        }
-        table[byte] = remainder;
+/// Entry [k][b] is the remainder of the byte b followed by k zero bytes, so that eight bytes take one step.
+using crc32_tables = std::array<std::array<std::uint32_t, 256>, 8>;
+
+REQUANT_LAZY constexpr crc32_tables crc32_remainders() noexcept {
+  crc32_tables remainders{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
+    std::uint32_t remainder = byte;
+    for (auto& table : remainders) {
+      for (int bit = 0; bit < 8; ++bit) {
+        remainder = (remainder >> 1) ^ ((remainder & 1) * 0xEDB88320);
       }
+      table[byte] = remainder;
     }
-    return remainders;
-  }();
-  return tables;
+  }
+  return remainders;
 }
 
 /// The checksum of `bytes`, continuing from `earlier`, that of the bytes before them.
-REQUANT_LAZY std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
-  const auto& tables = crc32_tables();
+template <class... Lazy>  // so that the tables are computed only where they are used
+std::uint32_t crc32_of(std::span<const std::byte> bytes, std::uint32_t earlier = 0) noexcept {
+  static constexpr crc32_tables tables = crc32_remainders<Lazy...>();
   std::uint32_t state = ~earlier;
   for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
     std::uint64_t carried = state;
     state = 0;
-#pragma GCC unroll 8
+    REQUANT_UNROLL(8)
     for (std::size_t i = 0; i < 8; ++i, carried >>= 8) {
       state ^= tables[7 - i][(carried ^ std::to_integer<std::uint64_t>(bytes[i])) & 0xFF];
     }
@@ -6923,8 +6928,9 @@ class step_order {
     for (std::size_t segment = 0; segment < segments_; ++segment) {
       for (std::size_t first = 0; first < segment_steps_ * word_terms_; first += word_terms_) {
         weight_word word{};
-        for (std::size_t i = 0; i < word_terms_ && first + i < segment_terms_; ++i) {
-          word[i] = weights[segment * segment_terms_ + first + i];
+        REQUANT_UNROLL(4)
+        for (std::size_t i = 0; i < word.size(); ++i) {
+          if (i < word_terms_ && first + i < segment_terms_) word[i] = weights[segment * segment_terms_ + first + i];
         }
         action(step++, word);
       }
@@ -7803,7 +7809,8 @@ class depthwise_kernel {
 
     std::byte* ring = ring_.in(memory.scratch);
     const auto place = [&](std::size_t pair) { return pair % ring_pairs_ * pair_words_ * Arch::word_bytes; };
-    walk.next_pair = std::max(walk.next_pair, start / 2);
+    // With dilation, a later row may need a pair that lies before this row's first.
+    walk.next_pair = std::max(walk.next_pair, start / 2 + (height_.dilation == 1 ? first_slot : 0));
     for (; walk.next_pair <= start / 2 + pair_of(last_slot, parity); ++walk.next_pair) {
       stage_pair(walk, walk.next_pair, ring + place(walk.next_pair), memory);
     }
@@ -8369,33 +8376,44 @@ class panel_kernel {
     return heaviest;
   }
 
+  /// Of 4 bits, two batches share one: low halves, high halves.
   void pack_column(const channel_weights& weights, std::size_t column, std::byte* panels) const noexcept {
-    const std::size_t terms = order_.word_terms();
-    const std::size_t element_bytes = weight_bits_ == 16 ? 2 : 1;
-    const std::size_t word_bytes = terms * element_bytes;
-    const std::size_t first = column / width * panel_bytes_ + column % width * joined_steps() * word_bytes;
-    order_.for_each_word(weights, [&](std::size_t step, const weight_word& word) {
-      const std::size_t place = step % joined_steps();
-      const std::size_t position = first + (step - place) * step_bytes_ + place * word_bytes;
-      for (std::size_t i = 0; i < terms; ++i) {
-        store_weight(word[i], position + i * element_bytes, panels);
-      }
-    });
-  }
-
-  /// `position` is where the tile loop will find the weight. Of 4 bits, two batches share one: low halves, high halves.
-  void store_weight(std::int32_t weight, std::size_t position, std::byte* panels) const noexcept {
     if (weight_bits_ == 8) {
-      panels[position] = static_cast<std::byte>(weight);
+      place_weights<1>(weights, column, [=](std::int32_t weight, std::size_t position) {
+        panels[position] = static_cast<std::byte>(weight);
+      });
     } else if (weight_bits_ == 4) {
-      const std::size_t index = position / bytes::size;
-      panels[index / 2 * bytes::size + position % bytes::size] |=
-          static_cast<std::byte>((weight + nibble_pair<Arch>::offset) << (index % 2 * 4));
+      place_weights<1>(weights, column, [=](std::int32_t weight, std::size_t position) {
+        const std::size_t index = position / bytes::size;
+        panels[index / 2 * bytes::size + position % bytes::size] |=
+            static_cast<std::byte>((weight + nibble_pair<Arch>::offset) << (index % 2 * 4));
+      });
     } else {
-      for (std::size_t plane = 0; plane < wide_.planes(); ++plane) {
-        *reinterpret_cast<std::int16_t*>(panels + plane * plane_bytes_ + position) = wide_.part(weight, plane);
+      for (std::size_t plane = 0; plane < wide_.planes(); ++plane, panels += plane_bytes_) {
+        place_weights<2>(weights, column, [=, wide = wide_](std::int32_t weight, std::size_t position) {
+          *reinterpret_cast<std::int16_t*>(panels + position) = wide.part(weight, plane);
+        });
       }
     }
+  }
+
+  /// Calls `store(weight, position)` with where the tile loop will find each weight of a column.
+  template <std::size_t ElementBytes>
+  void place_weights(const channel_weights weights, std::size_t column, const auto store) const noexcept {
+    const step_order order = order_;  // copies, which no store can seem to change
+    const std::size_t terms = order.word_terms();
+    const std::size_t word_bytes = terms * ElementBytes;
+    const std::size_t first = column / width * panel_bytes_ + column % width * joined_steps() * word_bytes;
+    const std::size_t place_mask = joined_steps() - 1;
+    order.for_each_word(weights, [=, step_bytes = step_bytes_](std::size_t step, const weight_word& word) {
+      const std::size_t place = step & place_mask;
+      const std::size_t position = first + (step - place) * step_bytes + place * word_bytes;
+      store(word[0], position);
+      store(word[1], position + ElementBytes);
+      if (terms == 2) return;
+      store(word[2], position + 2 * ElementBytes);
+      store(word[3], position + 3 * ElementBytes);
+    });
   }
 
   /// `count` panels from `first`, as the tile loop reads them.
@@ -8971,17 +8989,32 @@ class winograd_kernel {
     const std::size_t row_bytes = grid_.row_bytes();
     const std::size_t pixel_bytes = grid_.pixel_bytes();
     const std::size_t channels = point_inputs_;
-    for (std::size_t square = 0; square < part.pixels(); ++square, inputs += square_inputs()) {
-      const std::byte* corner = staged + grid_.pixel_offset(square);
-      for (std::size_t channel = 0; channel < channels; channel += input_lanes::size) {
-        const std::byte* source = corner + channel * sizeof(std::int16_t);
-        transform_square<span, span>([](const auto& line) { return transforms::input(line); },
-                                     [&](std::size_t y, std::size_t x) {
-                                       return load_bytes<std::int16_t, Arch>(source + y * row_bytes + x * pixel_bytes);
-                                     },
-                                     [&](std::size_t y, std::size_t x, input_lanes value) {
-                                       value.store_unaligned(inputs + (y * span + x) * channels + channel);
-                                     });
+    for (std::size_t y = 0; y < part.height; ++y) {
+      for (std::size_t x = 0; x < part.width; ++x, inputs += square_inputs()) {
+        const std::byte* corner = staged + (y * row_bytes + x * pixel_bytes) * Side;
+        for (std::size_t channel = 0; channel < channels; channel += input_lanes::size) {
+          transform_input(corner + channel * sizeof(std::int16_t), row_bytes, pixel_bytes, inputs + channel, channels);
+        }
+      }
+    }
+  }
+
+  /// One batch of channels of one square. If its loops were unrolled, g++ would keep every address on the stack.
+  REQUANT_ALWAYS_INLINE static void transform_input(const std::byte* source, std::size_t row_bytes,
+                                                    std::size_t pixel_bytes, std::int16_t* target,
+                                                    std::size_t channels) noexcept {
+    std::array<std::array<input_lanes, span>, span> half;
+    REQUANT_UNROLL(1)
+    for (std::size_t row = 0; row < span; ++row, source += row_bytes) {
+      half[row] = transforms::input(
+          tabulate<span>([&](std::size_t x) { return load_bytes<std::int16_t, Arch>(source + x * pixel_bytes); }));
+    }
+    REQUANT_UNROLL(1)
+    for (std::size_t column = 0; column < span; ++column, target += channels) {
+      const auto whole = transforms::input(tabulate<span>([&](std::size_t row) { return half[row][column]; }));
+      REQUANT_UNROLL(6)
+      for (std::size_t row = 0; row < span; ++row) {
+        whole[row].store_unaligned(target + row * span * channels);
       }
     }
   }
@@ -9402,9 +9435,8 @@ struct strips {
 };
 
 /// Two batches of columns become codes, rounding ties up:
-///   code - base = ((high half of sum * mantissa + offset) >> shift) + zero point - base.
-/// Bytes are counted from their lowest code, and words from the middle of their storage. In the usual case of bytes,
-/// the offset holds the zero point too. Ratios of 1/4 and more are amplified first.
+///   code - lowest code = ((high half of sum * mantissa + offset) >> shift) + zero point - lowest code.
+/// In the usual case, the offset holds the zero point too. Ratios of 1/4 and more are amplified first.
 template <class Arch>
 class quick_strip {
  public:
@@ -9412,18 +9444,18 @@ class quick_strip {
   static constexpr std::size_t columns = 2 * lanes::size;
 
   constexpr quick_strip(std::span<const multiplier, columns> scales, const output_format& format) noexcept {
-    const std::int64_t zero_point = format.encoding.zero_point - base_of(format);
+    const std::int64_t zero_point = format.encoding.zero_point - format.encoding.codes.min;
     std::array<high_half_multiplier, columns> prepared{};
     for (std::size_t column = 0; column < columns; ++column) {
       const auto scale = prepared[column] = high_half_multiplier::of(scales[column], rounding::ties_up);
       // The high half is within 2^30, and the offset must be too.
       const bool has_room = (magnitude({zero_point, zero_point}) * 2 + 1) << (scale.right - 1) <= 1 << 30;
-      is_usual_ = is_usual_ && scale.gain == 1 && (has_room || format.element_bytes > 1);
+      is_usual_ = is_usual_ && scale.gain == 1 && has_room;
       mantissas_[column] = scale.mantissa;
       gains_[column] = scale.gain;
       limits_[column] = scale.limit;
     }
-    const std::int64_t merged = is_usual_ && format.element_bytes == 1 ? zero_point : 0;
+    const std::int64_t merged = is_usual_ ? zero_point : 0;
     for (std::size_t i = 0; i < columns; ++i) {
       shifts_[i] = prepared[i - i % lanes::size + product::element_in(i % lanes::size)].right;
       offsets_[i] = static_cast<std::int32_t>((2 * merged + 1) << (shifts_[i] - 1));
@@ -9431,36 +9463,23 @@ class quick_strip {
   }
 
   /// Stores the whole strips of `area`, and returns how many. `first` is that of its first columns.
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint8_t>& area,
+  template <class Code>
+  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<Code>& area,
                                                             const output_format& format) noexcept {
-    using bytes = batch<std::uint8_t, Arch>;
+    using numbers = batch<Code, Arch>;
     const code_range codes = format.encoding.codes;
-    const bytes highest(static_cast<std::uint8_t>(codes.max - codes.min));
-    const bytes lowest(static_cast<std::uint8_t>(codes.min));
-    if (codes == quint<8>::codes) return store_all(first, area, format, [](bytes saturated) { return saturated; });
-    return store_all(first, area, format, [=](bytes saturated) { return xsimd::min(saturated, highest) + lowest; });
-  }
-
-  REQUANT_NOINLINE REQUANT_FLATTEN static std::size_t store(const quick_strip* first, const strips<std::uint16_t>& area,
-                                                            const output_format& format) noexcept {
-    using words = batch<std::int16_t, Arch>;
-    const words base(static_cast<std::int16_t>(base_of(format)));
-    const words lowest(static_cast<std::int16_t>(format.encoding.codes.min - base_of(format)));
-    const words highest(static_cast<std::int16_t>(format.encoding.codes.max - base_of(format)));
-    return store_all(first, area, format, [=](words saturated) {
-      return reinterpret<std::uint16_t>(xsimd::min(xsimd::max(saturated, lowest), highest) ^ base);
-    });
+    const numbers highest(static_cast<Code>(codes.max - codes.min));
+    const numbers lowest(static_cast<Code>(codes.min));
+    if (codes == quint<8 * sizeof(Code)>::codes) {
+      return store_all(first, area, format, [](numbers saturated) { return saturated; });
+    }
+    return store_all(first, area, format, [=](numbers saturated) { return xsimd::min(saturated, highest) + lowest; });
   }
 
  private:
   using product = unordered_multiplier<typename Arch::registers>;
 
-  static constexpr std::int64_t base_of(const output_format& format) noexcept {
-    if (format.element_bytes == 1) return format.encoding.codes.min;
-    return format.encoding.codes.max > INT16_MAX ? 0x8000 : 0;
-  }
-
-  template <class Code, bool IsUsual>
+  template <bool IsUsual>
   struct half {
     product times_mantissa;
     lanes offset;
@@ -9481,8 +9500,7 @@ class quick_strip {
 
     REQUANT_ALWAYS_INLINE lanes operator()(const std::int32_t* row) const noexcept {
       if constexpr (IsUsual) {
-        const lanes steps = shift_right_lanes(times_mantissa(row + column) + offset, shift);
-        return sizeof(Code) == 1 ? steps : steps + zero_point;
+        return shift_right_lanes(times_mantissa(row + column) + offset, shift);
       } else {
         const lanes amplified = xsimd::min(xsimd::max(load_int32(row + column, Arch{}), ~limit), limit) * gain;
         return shift_right_lanes(times_mantissa(amplified) + offset, shift) + zero_point;
@@ -9493,7 +9511,7 @@ class quick_strip {
   template <class Code>
   REQUANT_ALWAYS_INLINE static std::size_t store_all(const quick_strip* first, strips<Code> area,
                                                      const output_format& format, const auto& finish) noexcept {
-    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - base_of(format));
+    const auto zero_point = static_cast<std::int32_t>(format.encoding.zero_point - format.encoding.codes.min);
     const std::size_t count = area.columns / columns;
     for (const quick_strip* strip = first; strip != first + count;
          ++strip, area.sums += columns, area.codes += columns) {
@@ -9510,8 +9528,8 @@ class quick_strip {
   template <bool IsUsual, class Code>
   REQUANT_ALWAYS_INLINE void store_rows(const strips<Code>& area, std::int32_t zero_point,
                                         const auto& finish) const noexcept {
-    const half<Code, IsUsual> left(*this, 0, zero_point);
-    const half<Code, IsUsual> right(*this, lanes::size, zero_point);
+    const half<IsUsual> left(*this, 0, zero_point);
+    const half<IsUsual> right(*this, lanes::size, zero_point);
     const std::int32_t* sums = area.sums;
     Code* codes = area.codes;
     if constexpr (sizeof(Code) == 2) {
@@ -9921,6 +9939,16 @@ struct kernel_variant<Arch> {
                                   std::conditional_t<multiplies_bytes, with<block_kernel<Arch>>, with<>>>;
 };
 
+/// What every kernel says of itself. One visit gathers it all, since each visit is slow to compile.
+struct kernel_facts {
+  std::string_view name;
+  std::size_t packed_bytes;
+  std::size_t scratch_bytes;
+  std::size_t tasks;
+  std::size_t group_columns;
+  bool has_wide_sums;
+};
+
 /// It holds no pointer, and nor does packed memory. Scratch starts on a cache line; packed memory is fastest if it
 /// does.
 template <architecture Arch>
@@ -9935,24 +9963,12 @@ class engine {
   /// With a method that `method_survey` offers for this layer.
   engine(const layer& source, const layer_bounds& bounds, const output_format& output, const method& chosen) noexcept
       : kernel_(checked_kernel(source, bounds, chosen)),
-        stage_(output, source.shape.output_channels, ask([](const auto& kernel) { return kernel.group_columns(); }),
-               ask([](const auto& kernel) { return kernel.has_wide_sums(); })) {}
+        stage_(output, source.shape.output_channels, facts().group_columns, facts().has_wide_sums) {}
 
-  std::string_view name() const noexcept {
-    return ask([](const auto& kernel) { return kernel.name(); });
-  }
-
-  std::size_t packed_bytes() const noexcept {
-    return stage_.packed_bytes() + ask([](const auto& kernel) { return kernel.packed_bytes(); });
-  }
-
-  std::size_t scratch_bytes() const noexcept {
-    return ask([](const auto& kernel) { return kernel.scratch_bytes(); });
-  }
-
-  std::size_t tasks() const noexcept {
-    return ask([](const auto& kernel) { return kernel.tasks(); });
-  }
+  std::string_view name() const noexcept { return facts().name; }
+  std::size_t packed_bytes() const noexcept { return stage_.packed_bytes() + facts().packed_bytes; }
+  std::size_t scratch_bytes() const noexcept { return facts().scratch_bytes; }
+  std::size_t tasks() const noexcept { return facts().tasks; }
 
   /// Makes a matrix product that is not depthwise take another count of rows and of threads, with the same packed
   /// memory.
@@ -9968,29 +9984,40 @@ class engine {
   void pack(const layer& source, std::span<const multiplier> scales, std::byte* packed) const noexcept {
     std::memset(packed, 0, packed_bytes());
     stage_.pack(scales, packed);
-    ask([&](const auto& kernel) { kernel.pack(source, packed + stage_.packed_bytes()); });
+    std::visit([&](const auto& kernel) { kernel.pack(source, packed + stage_.packed_bytes()); }, kernel_);
   }
 
   /// Writes one task's part of `y`, and tells `finish` which that is.
   void run(std::size_t task, const task_memory& memory, std::byte* y,
            function_ref<void(const output_region&)> finish) const noexcept {
     const auto store = [&](const sum_block& block) { stage_.store(block, memory.packed, y); };
-    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
-    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+    run_kernel(task, memory, {store, finish});
   }
 
   /// Hands one task's sums to `store` as they are, for a caller with an output stage of its own.
   void run_sums(std::size_t task, const task_memory& memory,
                 function_ref<void(const sum_block&)> store) const noexcept {
     const auto finish = [](const output_region&) {};
-    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
-    ask([&](const auto& kernel) { kernel.run(task, kernel_memory, {store, finish}); });
+    run_kernel(task, memory, {store, finish});
   }
 
  private:
   using any_kernel = typename kernel_variant<Arch>::type;
 
-  decltype(auto) ask(const auto& question) const noexcept { return std::visit(question, kernel_); }
+  kernel_facts facts() const noexcept { return facts_of(kernel_); }
+
+  static kernel_facts facts_of(const any_kernel& any) noexcept {
+    const auto describe = [](const auto& kernel) {
+      return kernel_facts{kernel.name(),  kernel.packed_bytes(),  kernel.scratch_bytes(),
+                          kernel.tasks(), kernel.group_columns(), kernel.has_wide_sums()};
+    };
+    return std::visit(describe, any);
+  }
+
+  void run_kernel(std::size_t task, const task_memory& memory, const sum_consumer& consumer) const noexcept {
+    const task_memory kernel_memory{memory.x, memory.packed + stage_.packed_bytes(), memory.scratch};
+    std::visit([&](const auto& kernel) { kernel.run(task, kernel_memory, consumer); }, kernel_);
+  }
 
   static any_kernel make_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
     if constexpr (vector_architecture<Arch>) {
@@ -10012,8 +10039,7 @@ class engine {
   static any_kernel checked_kernel(const layer& source, const layer_bounds& bounds, const method& chosen) noexcept {
     constexpr std::size_t most_scratch = std::size_t{1} << 28;
     const any_kernel wanted = make_kernel(source, bounds, chosen);
-    const std::size_t bytes = std::visit([](const auto& kernel) { return kernel.scratch_bytes(); }, wanted);
-    return bytes <= most_scratch ? wanted : direct_kernel(source, bounds);
+    return facts_of(wanted).scratch_bytes <= most_scratch ? wanted : direct_kernel(source, bounds);
   }
 
   any_kernel kernel_;
@@ -13613,7 +13639,7 @@ REQUANT_ALWAYS_INLINE batch<std::uint16_t, Arch> positions_in(const interpolated
 /// `interpolated_view::operator()` on whole batches of up to 256 codes; returns how many that made.
 template <class Arch, class In, class Out>
 REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_view table, Out* y, std::size_t count,
-                                              const code_writer<Out, Arch> writer) noexcept {
+                                              code_range codes) noexcept {
   using words = batch<std::uint16_t, Arch>;
   using lanes = int32_lanes<Arch>;
   alignas(64) std::array<std::uint16_t, 256> indices;
@@ -13628,6 +13654,7 @@ REQUANT_FLATTEN std::size_t interpolate_block(const In* x, const interpolated_vi
   }
   keep_in_memory(indices);
   const lanes shift(table.shift());
+  const code_writer<Out, Arch> writer({table.offset, codes});
   return writer.store_all(y, count, [&, entries = table.entries.data(), half = lanes(table.rounding())](std::size_t i) {
     const lanes past = load_int32(&remainders[i], Arch{});
     const auto weights = reinterpret<std::int16_t>((lanes(spacing) - past) | (past << 16));
@@ -13700,9 +13727,8 @@ void lookup(std::span<const storage_t<In>> x, interpolated_view table, std::span
   REQUANT_ASSERT(x.size() == y.size());
   std::size_t done = 0;
   if constexpr (vector_architecture<Arch>) {
-    const detail::code_writer<storage_t<Out>, Arch> writer({table.offset, Out::codes});
     while (x.size() - done >= detail::batch<std::int16_t, Arch>::size) {
-      done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, writer);
+      done += detail::interpolate_block<Arch>(&x[done], table, &y[done], x.size() - done, Out::codes);
     }
   } else if constexpr (cortex_m_architecture<Arch>) {
     done = detail::interpolate_words<typename Arch::words>(x.data(), table, y.data(), y.size(), Out::codes);
@@ -14911,6 +14937,26 @@ void fold_across(const Total* line, window_axis axis, std::size_t channels, Tota
   }
 }
 
+/// The sums of all `pixels` of an image, for a whole number of vectors of channels.
+template <class Arch, class In>
+void sum_image(const In* x, std::size_t pixels, std::span<std::int32_t> totals) noexcept {
+  using lanes = fold_lanes<std::int32_t, Arch>;
+  constexpr std::size_t band = 32;  // pixels that stay in the cache while each vector of channels passes over them
+  const std::size_t channels = totals.size();
+  std::ranges::fill(totals, 0);
+  for (std::size_t first = 0; first < pixels; first += band) {
+    const In* const end = x + std::min(first + band, pixels) * channels;
+    for (std::size_t channel = 0; channel < channels; channel += lanes::count) {
+      auto total = lanes::load(&totals[channel]);
+      REQUANT_UNROLL(4)
+      for (const In* pixel = x + first * channels; pixel != end; pixel += channels) {
+        total = total + lanes::load(pixel + channel);
+      }
+      lanes::store(&totals[channel], total);
+    }
+  }
+}
+
 /// The folded windows of one output row, in `scratch`. Each starts from `start`, and padding adds nothing.
 template <class Fold, architecture Arch, class In, class Total>
 std::span<Total> fold_windows(const pooling_shape& pool, const row_position& at, const In* x, Total start,
@@ -14973,6 +15019,14 @@ void for_each_divisor(const pooling_shape& pool, const window& counted, const ro
   }
 }
 
+/// Whether there is one window, which takes every pixel once.
+constexpr bool is_whole_image(const window& space) noexcept {
+  const auto is_whole = [](const window_axis& axis) {
+    return axis.output == 1 && axis.kernel == axis.input && axis.padding == 0 && axis.dilation == 1;
+  };
+  return is_whole(space.depth) && is_whole(space.height) && is_whole(space.width);
+}
+
 inline namespace REQUANT_TARGET {
 
 /// One output row. A window that lies wholly in the padding gives `lowest`.
@@ -15000,7 +15054,15 @@ void average_code_row(const pooling_shape& pool, const mean_parameters& mean, st
                       code_target y, std::span<Sum> scratch) noexcept {
   const auto at = row_position::of(pool.space, row);
   const std::span<Sum> sums = visit_quantized(x.type, [&]<class Q>(Q) {
-    return fold_windows<fold_sum, Arch>(pool, at, reinterpret_cast<const storage_t<Q>*>(x.bytes), Sum{0}, scratch);
+    const auto* codes = reinterpret_cast<const storage_t<Q>*>(x.bytes);
+    if constexpr (vector_architecture<Arch>) {
+      if (is_whole_image(pool.space) && pool.channels % int32_lanes<Arch>::size == 0) {
+        const std::size_t pixels = pool.space.taps();
+        sum_image<Arch>(codes + row * pixels * pool.channels, pixels, scratch.first(pool.channels));
+        return scratch.first(pool.channels);
+      }
+    }
+    return fold_windows<fold_sum, Arch>(pool, at, codes, Sum{0}, scratch);
   });
   const output_codes output{mean.recipe.output_zero, mean.codes};
   y = y + row * sums.size();
@@ -18155,6 +18217,17 @@ void copy_runs(const std::byte* from, std::byte* to, copy_axis across, copy_axis
   }
 }
 
+/// Every second element, as a slice with a step of two takes them. The compiler makes vector shuffles of it.
+template <std::size_t Size>
+void take_alternate(const std::byte* __restrict from, std::byte* __restrict to, copy_axis across, copy_axis along,
+                    std::size_t) noexcept {
+  for (std::ptrdiff_t row = 0; row < across.count; ++row) {
+    for (std::ptrdiff_t column = 0; column < along.count; ++column) {
+      std::memcpy(to + row * across.to_step + column * Size, from + row * across.from_step + 2 * column * Size, Size);
+    }
+  }
+}
+
 // The three loops below are transpositions: the source is dense `across`, the target `along`. Their inner counts are
 // constants, so that the compiler makes vector shuffles of them for whatever instruction set it targets.
 
@@ -18217,11 +18290,13 @@ void transpose_tiles(const std::byte* from, std::byte* to, copy_axis across, cop
   }
 }
 
-/// The loop for a transposition of elements of `Size` bytes, if there is one that beats `copy_runs`.
+/// The loop that shuffles elements of `Size` bytes, if there is one that beats `copy_runs`.
 template <std::size_t Size>
 plane_copy transposing_copy_of(copy_axis across, copy_axis along) noexcept {
   constexpr auto size = static_cast<std::ptrdiff_t>(Size);
-  if (across.from_step != size || along.to_step != size) return nullptr;
+  if (along.to_step != size) return nullptr;
+  if (across.from_step != size)
+    return along.from_step == 2 * size && along.count >= tile_side ? take_alternate<Size> : nullptr;
   if (along.count >= 2 && along.count <= 4 && across.to_step == along.count * size) {
     return std::array{interleave_planes<Size, 2>, interleave_planes<Size, 3>,
                       interleave_planes<Size, 4>}[along.count - 2];
@@ -19237,20 +19312,25 @@ class lookup_table {
 
 namespace requant::detail {
 
+template <class To, class From>
+void convert_each(const From* source, To* target, std::size_t count) noexcept {
+  for (std::size_t i = 0; i < count; ++i) {
+    target[i] = convert_element<To>(source[i]);
+  }
+}
+
 /// Converts in blocks by way of `Wide`, which holds every source value, so that n types need 2n loops and not n * n.
 template <class Wide>
 void convert_through(dtype from, const std::byte* source, dtype to, std::byte* target, std::size_t count) noexcept {
-  std::array<Wide, 256> block;
-  for (std::size_t first = 0; first < count; first += block.size()) {
-    const std::size_t length = std::min(block.size(), count - first);
+  std::array<Wide, 256> storage;
+  Wide* const block = storage.data();
+  for (std::size_t first = 0; first < count; first += storage.size()) {
+    const std::size_t length = std::min(storage.size(), count - first);
     visit_dtype(from, [&]<class From>(std::type_identity<From>) {
-      std::ranges::transform(reinterpret_cast<const From*>(source) + first,
-                             reinterpret_cast<const From*>(source) + first + length, block.begin(),
-                             [](From value) { return convert_element<Wide>(value); });
+      convert_each(reinterpret_cast<const From*>(source) + first, block, length);
     });
     visit_dtype(to, [&]<class To>(std::type_identity<To>) {
-      std::ranges::transform(block.begin(), block.begin() + length, reinterpret_cast<To*>(target) + first,
-                             [](Wide value) { return convert_element<To>(value); });
+      convert_each(block, reinterpret_cast<To*>(target) + first, length);
     });
   }
 }
@@ -19641,6 +19721,49 @@ auto attempt(Action&& action) noexcept {
 
 }  // namespace requant
 
+// ---- requant/core/deferred_bytes.hpp ----
+// Bytes that are worked out only if someone reads them.
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <span>
+
+namespace requant::detail {
+
+/// Its room is allocated at once, so that reading cannot fail. Until it is read, no page of that room is touched.
+class deferred_bytes {
+ public:
+  explicit deferred_bytes(std::size_t count) : room_(new std::byte[count]), count_(count) {}
+  virtual ~deferred_bytes() = default;
+
+  std::size_t size() const noexcept { return count_; }
+
+  /// Works the bytes out into `target`, and keeps nothing.
+  virtual void write(std::span<std::byte> target) const noexcept = 0;
+
+  /// The first call writes them. Other threads that call meanwhile spin.
+  std::span<const std::byte> read() const noexcept {
+    if (stage_ == stage::written) return {room_.get(), count_};
+    if (stage seen = stage::empty; stage_.compare_exchange_strong(seen, stage::writing)) {
+      write({room_.get(), count_});
+      stage_ = stage::written;
+    }
+    while (stage_ != stage::written) {
+    }
+    return {room_.get(), count_};
+  }
+
+ private:
+  enum class stage : int { empty, writing, written };
+
+  std::unique_ptr<std::byte[]> room_;
+  std::size_t count_;
+  mutable std::atomic<stage> stage_ = stage::empty;
+};
+
+}  // namespace requant::detail
+
 // ---- requant/core/counted_buffer.hpp ----
 // The memory of tensors and arenas, which counts towards `resource_limits::memory_bytes`.
 
@@ -19669,9 +19792,17 @@ class counted_buffer {
   counted_buffer(std::span<const Item> lent, std::shared_ptr<const void> lender) noexcept
       : lent_(lent), lender_(std::move(lender)) {}
 
+  /// The same for bytes that are not yet worked out.
+  explicit counted_buffer(std::shared_ptr<const deferred_bytes> deferred) noexcept : deferred_(std::move(deferred)) {}
+
   counted_buffer(const counted_buffer& other) {
-    reserve(other.items().size());
-    items_.assign(other.items().begin(), other.items().end());
+    reserve(other.size());
+    if (other.deferred_) {
+      items_.resize(other.size());
+      other.deferred_->write(std::as_writable_bytes(items()));
+    } else {
+      items_.assign(other.items().begin(), other.items().end());
+    }
   }
 
   counted_buffer(counted_buffer&& other) noexcept = default;
@@ -19681,6 +19812,7 @@ class counted_buffer {
     payer_.swap(other.payer_);
     std::swap(lent_, other.lent_);
     lender_.swap(other.lender_);
+    deferred_.swap(other.deferred_);
     return *this;
   }
 
@@ -19689,7 +19821,18 @@ class counted_buffer {
   }
 
   std::span<Item> items() noexcept { return {items_.data(), items_.size()}; }
-  std::span<const Item> items() const noexcept { return lender_ ? lent_ : std::span(items_.data(), items_.size()); }
+
+  std::span<const Item> items() const noexcept {
+    if (deferred_) return {reinterpret_cast<const Item*>(deferred_->read().data()), size()};
+    return lender_ ? lent_ : std::span(items_.data(), items_.size());
+  }
+
+  std::size_t size() const noexcept {
+    if (deferred_) return deferred_->size() / sizeof(Item);
+    return lender_ ? lent_.size() : items_.size();
+  }
+
+  bool is_deferred() const noexcept { return deferred_ != nullptr; }
 
   friend bool operator==(const counted_buffer& a, const counted_buffer& b) {
     return std::ranges::equal(a.items(), b.items());
@@ -19715,6 +19858,7 @@ class counted_buffer {
   shared_allowance payer_;  ///< null if it has no items of its own
   std::span<const Item> lent_;
   std::shared_ptr<const void> lender_;
+  std::shared_ptr<const deferred_bytes> deferred_;
 };
 
 }  // namespace requant::detail
@@ -19862,10 +20006,23 @@ class tensor {
     return made;
   }
 
+  /// For the library's own use: a constant whose bytes are worked out when they are first read. A copy works out its
+  /// own.
+  REQUANT_LAZY static std::shared_ptr<const tensor> deferred(dtype type, shape extents,
+                                                             std::shared_ptr<const detail::deferred_bytes> bytes) {
+    const auto made = std::make_shared<tensor>();
+    made->type_ = type;
+    made->extents_ = std::move(extents);
+    made->bytes_ = detail::counted_buffer<std::byte>(std::move(bytes));
+    return made;
+  }
+
+  bool is_deferred() const noexcept { return bytes_.is_deferred(); }
+
   dtype type() const noexcept { return type_; }
   const shape& extents() const noexcept { return extents_; }
   std::size_t rank() const noexcept { return extents_.size(); }
-  std::size_t size() const noexcept { return bytes().size() / size_of(type_); }
+  std::size_t size() const noexcept { return bytes_.size() / size_of(type_); }
 
   std::span<std::byte> bytes() noexcept { return bytes_.items(); }
   std::span<const std::byte> bytes() const noexcept { return bytes_.items(); }
@@ -20830,6 +20987,9 @@ class plan_context : public shape_context {
   /// The step of a node that can compute any rows of its output alone. The planner spreads them over threads, and
   /// chains the node to the one that writes its input 0, if that is of this kind too.
   virtual step by_rows(detail::row_work work) = 0;
+
+  /// Says that the step has taken all that it needs of a constant input, and will not look at it.
+  virtual void release_input(std::size_t index) = 0;
 
   /// Says that the step only copies this view of input 0, so that a reader may do without it.
   virtual void offer_view(const detail::strided_view& source) = 0;
@@ -24316,7 +24476,7 @@ namespace requant {
 REQUANT_API std::vector<std::byte> to_rq(const graph& model);
 
 /// Reads a `.rq` file of this or any earlier release. The graph does not refer to `bytes` afterwards, unless a `lender`
-/// keeps them alive and unchanged: its 8-bit constants then stay where they are, and hold on to the lender.
+/// keeps them alive and unchanged: its constants of up to 8 bits then stay where they are, and hold on to the lender.
 REQUANT_API graph from_rq(std::span<const std::byte> bytes, std::shared_ptr<const void> lender = nullptr);
 
 namespace detail {
@@ -29159,7 +29319,7 @@ REQUANT_LAZY dtype output_type(const stated_stage& stated, const operand& x) {
 /// What `dense::weight_blocks` refers to.
 struct filter_blocks {
   std::size_t size = 0;
-  const tensor* codes = nullptr;
+  shared_tensor codes{};
   code_range range{};
   std::vector<std::int32_t> zero_points{};
   std::vector<std::int32_t> factors{};
@@ -29226,8 +29386,9 @@ REQUANT_LAZY filter read_float_filter(plan_context& context) {
 /// Weights with a scale for each block become wider weights with one for each channel, which is stored in `maps`: each
 /// block is multiplied by its scale in units of 1 / steps of its channel's largest. The quantizer's scales are exact
 /// with 128 steps. Others get 1024, whose error is far below that of the weights.
-REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& blocks, std::vector<affine>& maps,
+REQUANT_LAZY tensor merge_block_scales(const shared_tensor& held, const quantization& blocks, std::vector<affine>& maps,
                                        filter_blocks& parts) {
+  const tensor& codes = *held;
   const std::size_t channel_maps = blocks.maps.size() / maps.size();
   const auto largest_of = [&](std::size_t channel) {
     return std::ranges::max(std::span(blocks.maps).subspan(channel * channel_maps, channel_maps), {}, &affine::scale);
@@ -29247,7 +29408,7 @@ REQUANT_LAZY tensor merge_block_scales(const tensor& codes, const quantization& 
   }
 
   tensor merged = converted(codes, dtype::int32);
-  parts = {codes.rank() == 2 ? static_cast<std::size_t>(blocks.block_size) : 0, &codes, blocks.codes};
+  parts = {codes.rank() == 2 ? static_cast<std::size_t>(blocks.block_size) : 0, held, blocks.codes};
   std::size_t block = 0;
   for_each_run(blocks, codes.extents(), [&](const affine& map, std::size_t first, std::size_t count) {
     const auto factor = static_cast<std::int32_t>(round_half_even(steps * ratio(block++)));
@@ -29295,14 +29456,14 @@ REQUANT_LAZY filter read_integer_filter(plan_context& context) {
             codes.type());
   }
 
-  filter result;
+  // Codes that lie packed in a file are unpacked into a copy, so that they do not stay in memory as bytes.
+  filter result{.weights = given.constant && !codes.is_deferred() ? given.constant : share(codes), .bias = nullptr};
   std::vector<affine> maps(static_cast<std::size_t>(codes.extents().front()));
   if (quantized.block_size > 0 && quantized.maps.size() > 1) {
-    result.weights = share(merge_block_scales(codes, quantized, maps, result.blocks));
+    result.weights = share(merge_block_scales(result.weights, quantized, maps, result.blocks));
   } else {
     require(quantized.is_per_tensor() || resolve_axis(quantized.axis, codes.rank()) == 0,
             "the weights' scales must lie along axis 0, not ", quantized.axis);
-    result.weights = given.constant ? given.constant : share(codes);
     for (std::size_t channel = 0; channel < maps.size(); ++channel) {
       maps[channel] = quantized.of_channel(channel);
     }
@@ -29512,6 +29673,7 @@ template <class Signature>
 step plan_plain_layer(Signature form, plan_context& context, const convolution_shape& geometry, layer_clamp clamp,
                       const stated_stage& stated) {
   const auto read = [&] { return read_filter(form, context, stated); };
+  if (context.input(1).constant) context.release_input(1);
   return [compute = plan_layer(form, context, {geometry, clamp, read})](const frame& run) {
     compute(run, run.input(0), run.output(0));
   };
@@ -37086,6 +37248,72 @@ struct file_format {
 
 }  // namespace requant::detail
 
+// ---- requant/runtime/packed_codes.hpp ----
+// Quantized values as a .rq file packs them: each less the lowest, the first in the low bits of the first byte.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+namespace requant::detail {
+
+/// Calls `take(i, code - lowest code)` for each of `count` codes of `width` bits.
+template <class Take>
+void for_each_packed(const std::byte* packed, int width, std::size_t count, const Take& take) noexcept {
+  std::size_t i = 0;
+  if (width == 4) {  // the usual width of large models, in a loop that the compiler vectorises
+    for (; i + 2 <= count; i += 2, ++packed) {
+      const auto pair = std::to_integer<std::uint8_t>(*packed);
+      take(i, static_cast<std::uint8_t>(pair & 0xF));
+      take(i + 1, static_cast<std::uint8_t>(pair >> 4));
+    }
+  }
+  std::uint64_t pending = 0;
+  for (int pending_bits = 0; i < count; ++i, pending >>= width, pending_bits -= width) {
+    for (; pending_bits < width; pending_bits += 8) {
+      pending |= std::to_integer<std::uint64_t>(*packed++) << pending_bits;
+    }
+    take(i, pending & ((std::uint64_t{1} << width) - 1));
+  }
+}
+
+REQUANT_LAZY void check_packed_codes(std::span<const std::byte> packed, code_range range, std::size_t count) {
+  const auto most = static_cast<std::uint64_t>(range.max - range.min);
+  bool is_outside = false;
+  for_each_packed(packed.data(), range.bits(), count,
+                  [&](std::size_t, std::uint64_t steps) { is_outside |= steps > most; });
+  require(!is_outside, "a code is outside its range");
+}
+
+template <class Code>
+void unpack_codes(std::span<const std::byte> packed, code_range range, std::span<Code> codes) noexcept {
+  const auto store = [target = codes.data(), lowest = range.min](std::size_t i, std::uint64_t steps) {
+    target[i] = static_cast<Code>(lowest + static_cast<std::int64_t>(steps));
+  };
+  for_each_packed(packed.data(), range.bits(), codes.size(), store);
+}
+
+/// Codes of fewer than 8 bits that stay in a file, which `lender` keeps alive, until someone needs a byte for each.
+class lent_packed_codes final : public deferred_bytes {
+ public:
+  lent_packed_codes(std::span<const std::byte> packed, code_range range, std::size_t count,
+                    std::shared_ptr<const void> lender)
+      : deferred_bytes(count), packed_(packed), range_(range), lender_(std::move(lender)) {}
+
+  void write(std::span<std::byte> target) const noexcept override {
+    unpack_codes(packed_, range_, std::span(reinterpret_cast<std::uint8_t*>(target.data()), target.size()));
+  }
+
+ private:
+  std::span<const std::byte> packed_;
+  code_range range_;
+  std::shared_ptr<const void> lender_;
+};
+
+}  // namespace requant::detail
+
 // ---- requant/runtime/rq_tensor.hpp ----
 // The parts of the .rq format that files of statistics share: tensors, quantizations, ids and attributes.
 
@@ -37164,7 +37392,6 @@ REQUANT_LAZY std::size_t stored_bytes(const tensor& contents, const std::optiona
   return width ? static_cast<std::size_t>(packed_bytes(contents.size(), *width)) : contents.bytes().size();
 }
 
-/// Packed codes are stored less the lowest code, the first in the low bits of the first byte.
 REQUANT_LAZY void put_tensor(byte_writer& out, const tensor& contents,
                              const std::optional<quantization>& quantized = {}) {
   out.put_unsigned(static_cast<std::uint64_t>(contents.type()));
@@ -37186,26 +37413,15 @@ REQUANT_LAZY void put_tensor(byte_writer& out, const tensor& contents,
   if (pending_bits > 0) out.put_fixed(static_cast<std::uint8_t>(pending));
 }
 
-template <class Code>
-void unpack_codes(std::span<const std::byte> packed, code_range range, std::span<Code> codes) {
-  const int width = range.bits();
-  std::uint64_t pending = 0;
-  int pending_bits = 0;
-  auto next = packed.begin();
-  for (Code& code : codes) {
-    for (; pending_bits < width; pending_bits += 8) {
-      pending |= std::to_integer<std::uint64_t>(*next++) << pending_bits;
-    }
-    const std::int64_t number = range.min + static_cast<std::int64_t>(pending & ((std::uint64_t{1} << width) - 1));
-    require(range.contains(number), "a code is outside its range");
-    code = static_cast<Code>(number);
-    pending >>= width;
-    pending_bits -= width;
-  }
+/// Takes the bytes of `count` packed codes, and checks them.
+REQUANT_LAZY std::span<const std::byte> take_packed_bytes(byte_reader& in, code_range codes, std::size_t count) {
+  const auto packed = in.take_bytes(packed_bytes(count, codes.bits()));
+  check_packed_codes(packed, codes, count);
+  return packed;
 }
 
 REQUANT_LAZY tensor take_packed_codes(byte_reader& in, const quantization& quantized, const shape& extents) {
-  const auto packed = in.take_bytes(packed_bytes(element_count(extents), quantized.codes.bits()));
+  const auto packed = take_packed_bytes(in, quantized.codes, element_count(extents));
   tensor contents(quantized.storage(), extents);
   visit_dtype(contents.type(), [&]<class Code>(std::type_identity<Code>) {
     if constexpr (std::is_integral_v<Code>) unpack_codes(packed, quantized.codes, contents.values<Code>());
@@ -37251,13 +37467,20 @@ REQUANT_LAZY tensor take_tensor(byte_reader& in) {
   return take_elements(in, type, in.take<shape>(), {});
 }
 
-/// Given a `lender` of the reader's bytes, codes of 8 bits stay where they are: they need no alignment.
+/// Given a `lender` of the reader's bytes, codes of up to 8 bits stay where they are: they need no alignment.
 REQUANT_LAZY shared_tensor take_constant(byte_reader& in, const std::optional<quantization>& quantized,
                                          const std::shared_ptr<const void>& lender) {
   const dtype type = take_dtype(in);
   const auto extents = in.take<shape>();
-  if (!lender || !quantized || quantized->codes.bits() != 8 || quantized->storage() != type || size_of(type) != 1) {
+  if (!lender || !quantized || quantized->storage() != type || size_of(type) != 1) {
     return share(take_elements(in, type, extents, quantized));
+  }
+  if (packed_width(type, quantized)) {
+    const std::size_t count = element_count(extents);
+    const auto packed = take_packed_bytes(in, quantized->codes, count);
+    require_memory(count, 1, "a tensor");
+    return tensor::deferred(type, extents,
+                            std::make_shared<lent_packed_codes>(packed, quantized->codes, count, lender));
   }
   const shared_tensor contents = tensor::lent(type, extents, in.take_bytes(element_count(extents)), lender);
   check_codes(*contents, quantized->codes);
@@ -38898,6 +39121,7 @@ struct node_requests {
   bool accepts_epilogue = false;
   std::vector<std::pair<std::size_t, std::size_t>> placed_inputs;  ///< an input, and its offset in output 0
   std::vector<std::pair<std::size_t, std::size_t>> skipped_views;  ///< an input, and how many
+  std::vector<std::size_t> released_inputs;
   std::size_t state_bytes = 0;
 };
 
@@ -39114,6 +39338,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   }
 
   void skip_views(std::size_t index, std::size_t count) override { requests_.skipped_views.emplace_back(index, count); }
+  void release_input(std::size_t index) override { requests_.released_inputs.push_back(index); }
   void accept_epilogue() override { requests_.accepts_epilogue = true; }
   void place_input(std::size_t index, std::size_t offset) override {
     requests_.placed_inputs.emplace_back(index, offset);
@@ -39413,8 +39638,12 @@ class planner {
     result_->state_bytes += requests.state_bytes;
     planned.input_ids = source.inputs;
     planned.inputs.assign(source.inputs.size(), {});
+    for (const std::size_t index : requests.released_inputs) {
+      if (!result_->settings.keeps_values) planned.input_ids[index] = no_value;
+    }
     for (std::size_t i = 0; i < source.inputs.size() && planned.run; ++i) {
-      if (source.has_input(i) && single.input(i).constant) planned.inputs[i] = hold(single.input(i).constant);
+      if (planned.input_ids[i] != no_value && single.input(i).constant)
+        planned.inputs[i] = hold(single.input(i).constant);
     }
     for (std::size_t i = 0; i < source.outputs.size(); ++i) {
       if (!source.has_output(i)) continue;

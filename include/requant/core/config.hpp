@@ -3,7 +3,7 @@
 
 #include <cassert>
 
-#define REQUANT_VERSION "0.1.0"
+#define REQUANT_VERSION "0.2.0"
 
 /// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
 #define REQUANT_ASSERT(...) assert((__VA_ARGS__))
@@ -37,7 +37,8 @@
 #endif
 
 /// Stands for `inline`. A compiler instantiates all that an inline function uses, even if nothing calls it. With this
-/// the function is a template of no arguments, and costs little until it is called.
+/// the function is a template of no arguments, and costs little until it is called. The classes that it names are
+/// still instantiated, so a function takes a heavy one, such as a JSON value, as a template argument instead.
 #define REQUANT_LAZY template <class...>
 
 // REQUANT_API marks the declaration and the definition of a function that is defined in an .ipp file. A virtual or

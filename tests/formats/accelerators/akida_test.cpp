@@ -20,6 +20,16 @@ constexpr double same_codes_db = 110;
 
 bool mentions(const std::string& file, std::string_view name) { return file.find(name) != std::string::npos; }
 
+/// As `checksum` in judging.py: every release counts as 0.1.0, so that records outlive it.
+std::uint32_t checksum_of(std::string file) {
+  const auto as_stored = [](std::string_view version) {
+    return static_cast<char>(version.size()) + std::string(version);
+  };
+  const std::string version = as_stored(REQUANT_VERSION);
+  file.replace(file.find(version), version.size(), as_stored("0.1.0"));
+  return detail::crc32_of(std::as_bytes(std::span(file)));
+}
+
 std::string file_for(const graph& model, const shape& extents, quantize_options options = {.scheme = "w8a8"}) {
   sample_list samples = network().samples(8, extents);
   return to_akida_onnx(quantize(model, samples, for_target("akida", std::move(options))).model);
@@ -30,9 +40,7 @@ std::string file_for(const graph& model, const shape& extents, quantize_options 
 TEST_CASE("Akida's simulator and quantizeml gave a model's integers from the file that is written for it") {
   for (const record& each : records()) {
     INFO(each.name);
-    const std::string file = to_akida_onnx(each.lowered);
-    CHECK_MESSAGE(detail::crc32_of(std::as_bytes(std::span(file))) == each.crc,
-                  "the file has changed: run record_akida.py");
+    CHECK_MESSAGE(checksum_of(to_akida_onnx(each.lowered)) == each.crc, "the file has changed: run record_akida.py");
     session running(each.lowered);
     for (std::size_t index = 0; index < each.samples.size(); ++index) {
       CHECK(sqnr_db(each.results[index], running.run({each.samples[index]})[0]) > same_codes_db);

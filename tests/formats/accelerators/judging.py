@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -93,6 +94,13 @@ def stored(path: str) -> Array:
     return np.frombuffer(Path(path).read_bytes(), np.uint8)
 
 
+def checksum(file: Path) -> int:
+    """An ONNX file names the release that wrote it. Every release counts as 0.1.0, so that records outlive it."""
+    return zlib.crc32(
+        re.sub(rb"requant\x1a[\x05-\x08]\d+\.\d+\.\d+", b"requant\x1a\x050.1.0", file.read_bytes(), count=1)
+    )
+
+
 def parse_arguments(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("requant", type=Path)
@@ -148,7 +156,7 @@ def judge_all(
                 failures += not verdict.agrees
                 arrays[f"{key}.float"] = stored(judged.model)
                 arrays[f"{key}.lowered"] = stored("lowered.rq")
-                arrays[f"{key}.crc"] = np.array([zlib.crc32(Path(verdict.file).read_bytes())], np.int64)
+                arrays[f"{key}.crc"] = np.array([checksum(Path(verdict.file))], np.int64)
                 arrays[f"{key}.x"] = verdict.samples
                 arrays[f"{key}.y"] = verdict.results
     if failures:
