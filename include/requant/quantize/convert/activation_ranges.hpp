@@ -32,12 +32,12 @@ class activation_ranges {
   }
 
   /// The value whose range serves for `id`. A part of a Concat takes that of the whole, which saves rounding it twice.
-  /// It may be transposed or reshaped on its way there.
+  /// It may be transposed on its way there, as a change of layout does.
   REQUANT_LAZY value_id range_owner(value_id id, const graph_editor& edit) const {
     for (value_id reached = id; const node* user = edit.sole_user(reached); reached = user->outputs[0]) {
       if (shares_codes_of(*user, edit[id], edit)) {
         id = user->outputs[0];
-      } else if (!only_reorders(*user, reached, edit)) {
+      } else if (!user->is<ops::transpose>() || choices_.leaves_unrounded(*user)) {
         break;
       }
     }
@@ -104,11 +104,6 @@ class activation_ranges {
     if (!user.is<ops::concat>() || choices_.leaves_unrounded(user)) return false;
     const int bits_of_whole = choices_.of_value(edit[user.outputs[0]].name).bits;
     return setting_or(choices_.fixed_value_bits, part.name, bits_of_whole) == bits_of_whole;
-  }
-
-  REQUANT_LAZY bool only_reorders(const node& user, value_id id, const graph_editor& edit) const {
-    const bool keeps_all = user.is<ops::transpose>() || edit.operators().has(user, trait::reshapes);
-    return keeps_all && user.inputs[0] == id && user.has_output(0) && !choices_.leaves_unrounded(user);
   }
 
   REQUANT_LAZY real_range calibrated_range(const std::string& name, const scheme& wanted) const {
