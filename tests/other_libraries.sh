@@ -19,7 +19,8 @@ clang=(ccache clang++-19 -stdlib=libc++ -isystem /usr/include/eigen3)
 $out/example | grep -E '^[34][0-9]\.[0-9]+ dB'
 
 echo "== libc++: threads, and numbers in text"
-"${clang[@]}" -std=c++20 -Iinclude -Itests tests/{support/main,runtime/thread_pool_test,core/spelling_test}.cpp -o $out/tests
+"${clang[@]}" -std=c++20 -DREQUANT_SEPARATE_COMPILATION -Iinclude -Itests \
+  tests/{support/main,runtime/thread_pool_test,core/spelling_test}.cpp $out/library.o -o $out/tests
 $out/tests
 
 echo "== Cortex-M7 with no threads: compiled, not run"
