@@ -81,9 +81,11 @@ std::size_t add_finely(code_source a, code_source b, const sum_parameters& param
       !rescaler::takes(*recipe.b.scale, parameters.b_reach)) {
     return 0;
   }
+  const std::int32_t negates = parameters.operation == combination::difference ? 1 : 0;  // -q is ~q + 1
   const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
-                    half = int32_lanes<Arch>(1 << (shift - 1)), shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
-    return shift_right_lanes(align_a(p) + align_b(q) + half, shifts);
+                    flip = int32_lanes<Arch>(-negates), half = int32_lanes<Arch>((1 << (shift - 1)) + negates),
+                    shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
+    return shift_right_lanes(align_a(p) + (align_b(q) ^ flip) + half, shifts);
   };
   return combine_usual<Arch>(a, b, parameters.codes, y, count, sum);
 }

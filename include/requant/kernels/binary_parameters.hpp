@@ -55,11 +55,11 @@ struct sum_parameters {
   }
 };
 
-/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
+/// Whether it is the default arithmetic's sum or difference of operands of more than 8 bits.
 constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
   const sum_recipe& recipe = parameters.recipe;
-  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
-         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
+  return parameters.operation <= combination::difference && recipe.rounds == rounding::ties_up &&
+         recipe.a.weight == 1 && recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
 }
 
 /// y = encode(rescale((a - a_zero) * (b - b_zero), scale))

@@ -162,6 +162,17 @@ TEST_CASE("the depthwise kernel equals the scalar one") {
   CHECK(names.contains("depthwise-int48") == has_vectors);
 }
 
+TEST_CASE("the depthwise kernel equals the scalar one on five taps across, in several bands") {
+  sweep(14, 60, [](test::random_source& random) {
+    const std::size_t channels = pick(random, {4, 8, 9, 20, 33, 88});
+    const axis width = axis::sliding(pick(random, {5, 6, 31, 150}), 5, pick(random, {1, 2}), pick(random, {0, 2}), 2);
+    return convolution_shape{.space = {.height = random_axis(random, 6), .width = width},
+                             .input_channels = channels,
+                             .output_channels = channels,
+                             .groups = channels};
+  });
+}
+
 TEST_CASE("a kernel is offered up to its bound and no further, and is exact there") {
   // Every input and weight is at its extreme, and the bias cancels the sums of the inner pixels.
   const auto kernels_for = [](std::size_t channels, std::int16_t weight) {

@@ -67,7 +67,28 @@ TEST_CASE("a sum of 16-bit codes rounds its ties up, and saturates") {
   });
 }
 
-TEST_CASE("sums of 16-bit codes are alike on every architecture, however unlike their scales are") {
+TEST_CASE("a difference of 16-bit codes rounds its ties up") {
+  const auto how =
+      addition::difference({{2, 0}, qint<16>::codes}, {{0.5F, 100}, qint<16>::codes}, {{1, 7}, qint<16>::codes});
+  constexpr auto doubles = std::to_array<std::int16_t>({1, 0, -10});
+  constexpr auto halves = std::to_array<std::int16_t>({101, 99, 103});
+  constexpr auto differences = std::to_array<std::int16_t>({9, 8, -14});  // 1.5, 0.5 and -21.5, plus 7
+  signed_codes a;
+  signed_codes b;
+  signed_codes expected;
+  for (std::size_t i = 0; i < 75; ++i) {
+    a.push_back(doubles[i % 3]);
+    b.push_back(halves[i % 3]);
+    expected.push_back(differences[i % 3]);
+  }
+  test::for_each_arch([&]<class Arch>(Arch) {
+    signed_codes y(a.size());
+    kernels::add<qint<16>, qint<16>, qint<16>, Arch>(a, b, how, y);
+    CHECK(y == expected);
+  });
+}
+
+TEST_CASE("sums and differences of 16-bit codes are alike on every architecture, however unlike their scales are") {
   test::random_source random(2);
   const auto random_encoding = [&](code_range codes) {
     const std::array zero_points{codes.min, codes.max, std::int64_t{0}};
@@ -75,9 +96,10 @@ TEST_CASE("sums of 16-bit codes are alike on every architecture, however unlike 
     return encoding{{static_cast<float>(std::exp2(random.real(-12, 12))), zero_point}, codes};
   };
   const auto sweep = [&]<class Q>(Q) {
-    for (int trial = 0; trial < 400; ++trial) {
+    for (int trial = 0; trial < 800; ++trial) {
       CAPTURE(trial);
-      const addition how{random_encoding(Q::codes), random_encoding(Q::codes), random_encoding(Q::codes)};
+      const std::array of{random_encoding(Q::codes), random_encoding(Q::codes), random_encoding(Q::codes)};
+      const addition how = trial % 2 == 0 ? addition(of[0], of[1], of[2]) : addition::difference(of[0], of[1], of[2]);
       const auto a = random.codes<Q>(83);
       const auto b = random.codes<Q>(83);
       const auto sums = [&]<class Arch>(Arch) {

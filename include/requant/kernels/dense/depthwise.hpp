@@ -132,7 +132,12 @@ class depthwise_kernel {
     return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
   }
 
+  constexpr bool slides_five_taps() const noexcept {
+    return width_.kernel == 5 && width_.dilation == 1 && width_.stride <= 2 && fold_ == 1 && channels_ >= lanes<Arch>;
+  }
+
   constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    if (slides_five_taps()) return width_.stride == 1 ? &slide_five_taps<1, Arch> : &slide_five_taps<2, Arch>;
     const bool slides = fold_ == 1 && is_three_across(width_);
     if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
     if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
@@ -146,7 +151,8 @@ class depthwise_kernel {
   /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
   constexpr std::size_t widest_band() const noexcept {
     constexpr std::size_t ring_bytes = 16 << 10;
-    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
+    const std::size_t fewest = (slides_five_taps() ? 12 : 3) * Arch::tile_rows;
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), fewest);
   }
 
   constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }

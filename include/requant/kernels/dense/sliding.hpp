@@ -1,9 +1,10 @@
-// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
-// once.
+// Faster loops for the usual depthwise windows, three or five taps across: weights stay in registers, and each input is
+// loaded once.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include <requant/kernels/dense/tile_product.hpp>
 #include <requant/simd/primitives.hpp>
@@ -142,6 +143,52 @@ REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
   if (whole < job.columns) slide_batch(whole);
   for (std::size_t column = 0; column < whole; column += lanes<Arch>) {
     slide_batch(column);
+  }
+}
+
+/// Adds one slot's `Taps` steps, from `first_step`, to a batch of channels in every row. What it adds them to is read
+/// from `before`, which moves on by `before_stride` for each row.
+template <std::size_t Taps, std::size_t Stride, class Arch>
+REQUANT_ALWAYS_INLINE void slide_slot(const tile_job& job, std::size_t column, std::size_t first_step,
+                                      const std::int32_t* before, std::size_t before_stride) noexcept {
+  const std::size_t pixel_bytes = job.steps[1] - job.steps[0];
+  const std::byte* input = job.left + job.steps[first_step] + column * Arch::word_bytes;
+  batch<std::int16_t, Arch> weights[Taps];
+  batch<std::int16_t, Arch> pixels[Taps];
+  REQUANT_UNROLL(5)
+  for (std::size_t tap = 0; tap < Taps; ++tap) {
+    weights[tap] = step_weights<Arch>(job, column, first_step + tap);
+    if (tap >= Stride) pixels[tap] = load_bytes<std::int16_t, Arch>(std::exchange(input, input + pixel_bytes));
+  }
+  std::int32_t* target = job.sums + column;
+  for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining) {
+    auto sum = load_int32(before, Arch{});
+    REQUANT_UNROLL(5)
+    for (std::size_t tap = 0; tap < Taps; ++tap) {
+      pixels[tap] = tap + Stride < Taps ? pixels[tap + Stride]
+                                        : load_bytes<std::int16_t, Arch>(std::exchange(input, input + pixel_bytes));
+      add_in_place(sum, Arch::dot_pairs(pixels[tap], weights[tap]));
+    }
+    sum.store_unaligned(target);
+    before += before_stride;
+    target += job.stride;
+  }
+}
+
+/// The same as `slide` for five taps across. The registers hold the weights of only one slot, so it passes over the
+/// sums once for each. There must be at least a batch of columns.
+template <std::size_t Stride, class Arch>
+REQUANT_FLATTEN void slide_five_taps(const tile_job& given) noexcept {
+  constexpr std::size_t taps = 5;
+  static constexpr std::int32_t zeros[lanes<Arch>]{};
+  const tile_job job = given;
+  for (std::size_t index = ceil_div(job.columns, lanes<Arch>); index-- > 0;) {
+    const std::size_t column = index * lanes<Arch>;
+    const std::int32_t* before = job.initial == nullptr ? zeros : job.initial + column;
+    for (std::size_t step = 0; step < job.steps.size(); step += taps) {
+      slide_slot<taps, Stride, Arch>(job, column, step, before, step == 0 ? 0 : job.stride);
+      before = job.sums + column;
+    }
   }
 }
 

@@ -81,13 +81,17 @@ struct int16_pairs {
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return Arch::dot_pairs(left, right); }
 };
 
-/// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
+/// The same for jobs with no initial sums, so that the first step has nothing to add to.
+template <class Arch>
+struct unbiased_pairs : int16_pairs<std::int16_t, Arch> {};
+
+/// `int16_pairs` for weights that come from main memory. Prefetching costs a twentieth where they do not.
 template <class Arch>
 struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
   static constexpr bool prefetches = true;
 };
 
-/// The same with a left word for each column, as a depthwise convolution has.
+/// `int16_pairs` with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
   static constexpr std::size_t left_batch_bytes = Arch::word_bytes * lanes<Arch>;
@@ -211,24 +215,19 @@ class tile {
   REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
                                              prefetcher& ahead) noexcept {
     int32_lanes<Arch> sums[Rows][Width];
-    REQUANT_UNROLL(2)
-    for (std::size_t c = 0; c < Width; c += 2) {
-      const auto first = load_int32(at.initial + c * lanes<Arch>, Arch{});
-      const auto second = load_int32(at.initial + (c + last) * lanes<Arch>, Arch{});
-      REQUANT_UNROLL(6)
-      for (std::size_t r = 0; r < Rows; ++r) {
-        sums[r][c] = first;
-        sums[r][c + last] = second;
-      }
-    }
-
     const std::uint32_t* step = job.steps.data();
     const std::uint32_t* end = step + job.steps.size();
-    if constexpr (Form::run_length == 1) {
+    if constexpr (std::is_same_v<Form, unbiased_pairs<Arch>>) {
+      start_from_step(sums, left, *step++, at);
+      if (step != end) add_steps(sums, left, step, end, at, ahead);
+    } else if constexpr (Form::run_length == 1) {
+      start_from_initial(sums, at);
       add_steps(sums, left, step, end, at, ahead);
     } else if constexpr (Form::run_length == 2) {
+      start_from_initial(sums, at);
       add_double_steps(sums, left, step, end, at, ahead);
     } else {
+      start_from_initial(sums, at);
       for (; step != end; step += job.run_length) {
         add_run(sums, left, step, step + job.run_length, at, ahead);
       }
@@ -269,7 +268,34 @@ class tile {
     }
   }
 
+  REQUANT_ALWAYS_INLINE static void start_from_initial(int32_lanes<Arch> (&sums)[Rows][Width],
+                                                       const tile_columns& at) noexcept {
+    REQUANT_UNROLL(2)
+    for (std::size_t c = 0; c < Width; c += 2) {
+      const auto first = load_int32(at.initial + c * lanes<Arch>, Arch{});
+      const auto second = load_int32(at.initial + (c + last) * lanes<Arch>, Arch{});
+      REQUANT_UNROLL(6)
+      for (std::size_t r = 0; r < Rows; ++r) {
+        sums[r][c] = first;
+        sums[r][c + last] = second;
+      }
+    }
+  }
+
   // Each of these does at least one step, and moves `at.right` past those that it does.
+
+  REQUANT_ALWAYS_INLINE static void start_from_step(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
+                                                    std::uint32_t step, tile_columns& at) noexcept {
+    const std::size_t offset = opaque(at.left_offset + step);
+    REQUANT_UNROLL(6)
+    for (std::size_t r = 0; r < Rows; ++r) {
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        sums[r][c] = Form::product(left_of(left[r] + offset, 0), right_of(at, c));
+      }
+    }
+    at.right += step_bytes;
+  }
 
   template <class Sum>
   REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,

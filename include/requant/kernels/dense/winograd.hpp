@@ -247,7 +247,7 @@ class winograd_kernel {
 
   /// Otherwise the tile loop sees each point as a panel with its own left operand.
   void multiply_points(tile_job job) const noexcept {
-    if (!streams_weights()) return multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    if (!streams_weights()) return multiply_tiles<unbiased_pairs<Arch>, Arch>(job);
     job.columns = width;
     job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
     for (std::size_t point = 0; point < points; ++point) {
