@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <requant/quantize/quantize.hpp>
+#include <requant/quantize/refinements.hpp>
 #include <requant/runtime/rq.hpp>
 
 #include "support/networks.hpp"
@@ -98,6 +99,20 @@ TEST_CASE("a last layer with fewer bits than the embedding does not coarsen it")
   const layer_settings coarse{.layers = [](const node& layer) { return layer.name == "head"; }, .weight_bits = 4};
   const graph tied = with_head(uneven_table());
   CHECK(tables_in(quantized(tied, {.layers = {coarse}})) == 2);
+}
+
+TEST_CASE("the bytes that tying saves are not spent on undoing a scheme of 4 bits") {
+  constexpr std::int64_t hidden = 3 * width;  // the two layers then have as many weights as the table
+  network net;
+  const value_id rows = net.add("Gather", {net.constant(uneven_table()), net.input({1, 16}, dtype::int64)});
+  const value_id expanded = net.add("Relu", {net.add("Linear", {rows, net.weights({hidden, width})})});
+  const value_id mixed = net.add("Linear", {expanded, net.weights({width, hidden})});
+  const graph model = net.ending_in({net.add("Linear", {mixed, net.constant(uneven_table())})});
+
+  const graph narrow = quantized(model, {.scheme = "w4a8", .refine = parse_refinements("best")});
+  REQUIRE(tables_in(narrow) == 1);
+  const auto has_four_bits = [](const value& held) { return held.quantized && held.quantized->codes.bits() == 4; };
+  CHECK(std::ranges::count_if(narrow.values, has_four_bits) == 2);
 }
 
 }  // namespace requant::test::tied_embedding_tests

@@ -86,9 +86,12 @@ REQUANT_LAZY void refine_best(refinement_job& job) {
     mend_activations(job);
   }
   const bool has_narrow_weights = job.choices.weights.bits < 8;
-  if (has_narrow_weights)
+  const auto limit_bytes = [&] {
+    if (!has_narrow_weights) return;
     terms.most_bytes =
         std::min(terms.most_bytes.value_or(SIZE_MAX), bytes_for_narrow_weights(job.calibrated, search.best()));
+  };
+  limit_bytes();
 
   // The noise of plainly rounded weights would hide every other, so a model that can afford it is tuned for each trial.
   const bool is_small = search.times().plain() < 1e9 && weight_bytes(search.best().model) < 2'000'000;
@@ -97,7 +100,8 @@ REQUANT_LAZY void refine_best(refinement_job& job) {
   // A rescaling tightens ranges, and two or three samples would not show what that clips.
   if (is_named || search.measure().scored_samples() >= 4) try_rescalings(search, terms);
   if (!is_small) search.try_tuning(terms);
-  if (may_widen && !job.layers && !options.target.takes_only_codes) search.try_tying(terms);
+  // Tying shrinks the model at 8 bits too, so what it saves is not there to be spent.
+  if (may_widen && !job.layers && !options.target.takes_only_codes && search.try_tying(terms)) limit_bytes();
   const bool is_wider = search.buy_width(terms);
   const bool is_larger = has_narrow_weights && search.spend_bytes(terms);
   const bool has_other_ranges = search.try_headroom(terms);
