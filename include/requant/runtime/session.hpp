@@ -29,7 +29,9 @@ class runner;
 /// and `context` share a model among threads, and copy nothing.
 class session {
  public:
-  REQUANT_API explicit session(graph model, const plan_options& options = {},
+  REQUANT_API explicit session(const graph& model, const plan_options& options = {},
+                               const registry& operators = builtin_operators());
+  REQUANT_API explicit session(graph&& model, const plan_options& options = {},
                                const registry& operators = builtin_operators());
   session(session&&) noexcept;
   session& operator=(session&&) noexcept;

@@ -38,7 +38,11 @@ class profiler final : public observer {
 
 }  // namespace detail
 
-REQUANT_API session::session(graph model, const plan_options& options, const registry& operators)
+// The copy is made here, since it takes long to compile.
+REQUANT_API session::session(const graph& model, const plan_options& options, const registry& operators)
+    : session(graph(model), options, operators) {}
+
+REQUANT_API session::session(graph&& model, const plan_options& options, const registry& operators)
     : runner_(std::make_unique<detail::runner>(std::move(model), detail::settings_for(options, operators),
                                                options.threads)),
       threads_(options.threads),
