@@ -11,8 +11,9 @@ source tests/packages.sh
 install_packages "${build_packages[@]}" ccache g++-mingw-w64-x86-64-{win32,posix} libz-mingw-w64-dev wine wine64
 
 out=build/windows
+rm -rf $out/include
 mkdir -p $out/include
-for library in boost doctest flatbuffers nlohmann protozero xsimd; do
+for library in boost doctest nlohmann protozero xsimd; do
   ln -sfn /usr/include/$library $out/include/$library
 done
 flags=(-std=c++20 -O0 -Wall -Wextra -Werror "-Wa,-mbig-obj" -Iinclude -Itests
@@ -43,8 +44,13 @@ done
 "${win32[@]}" "${flags[@]}" -E -dM -x c++ - <<<'#include <requant/data/numpy.hpp>' >$out/macros.txt
 if grep -E '^#define (_WINDOWS_|min|max|ERROR|near|far|small)\b' $out/macros.txt; then exit 1; fi
 
-echo "== The whole library, with no <thread> or <mutex>: compiled, not run"
+echo "== The whole library, with no <thread>, <mutex> or flatbuffers: compiled, not run"
 "${win32[@]}" "${flags[@]}" -isystem /usr/include/eigen3 -fsyntax-only -x c++ - <<<'#include <requant/requant_full.hpp>'
+
+echo "== Without flatbuffers, a .tflite file is refused with the reason"
+"${win32[@]}" "${flags[@]}" -c tests/package/without_flatbuffers.cpp -o $out/refusal.o
+"${win32[@]}" -static $out/refusal.o -o $out/refusal.exe
+run refusal | grep 'needs the headers of flatbuffers'
 
 echo "== Numbers, rounding, files and data"
 echo "Skipped: symbolic links, permissions and a full disk, whose tests need POSIX."

@@ -1,6 +1,6 @@
 // The whole library: all of requant.hpp, and model and data files, passes, quantizing and evaluation. Also needs
-// protozero, flatbuffers, Eigen and nlohmann/json. To read compressed .npz files, define REQUANT_WITH_ZLIB and link
-// zlib.
+// protozero, Eigen and nlohmann/json, and flatbuffers for .tflite, .circle and .tosa files. To read compressed .npz
+// files, define REQUANT_WITH_ZLIB and link zlib.
 #pragma once
 
 #include <requant/analysis/annotate.hpp>

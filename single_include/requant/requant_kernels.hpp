@@ -1528,11 +1528,11 @@ struct sum_parameters {
   }
 };
 
-/// Whether it is the default arithmetic's sum of operands of more than 8 bits.
+/// Whether it is the default arithmetic's sum or difference of operands of more than 8 bits.
 constexpr bool is_plain_wide_sum(const sum_parameters& parameters) noexcept {
   const sum_recipe& recipe = parameters.recipe;
-  return parameters.operation == combination::sum && recipe.rounds == rounding::ties_up && recipe.a.weight == 1 &&
-         recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
+  return parameters.operation <= combination::difference && recipe.rounds == rounding::ties_up &&
+         recipe.a.weight == 1 && recipe.b.weight == 1 && recipe.a.scale && recipe.b.scale;
 }
 
 /// y = encode(rescale((a - a_zero) * (b - b_zero), scale))
@@ -4811,9 +4811,11 @@ std::size_t add_finely(code_source a, code_source b, const sum_parameters& param
       !rescaler::takes(*recipe.b.scale, parameters.b_reach)) {
     return 0;
   }
+  const std::int32_t negates = parameters.operation == combination::difference ? 1 : 0;  // -q is ~q + 1
   const auto sum = [align_a = rescaler(*recipe.a.scale), align_b = rescaler(*recipe.b.scale),
-                    half = int32_lanes<Arch>(1 << (shift - 1)), shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
-    return shift_right_lanes(align_a(p) + align_b(q) + half, shifts);
+                    flip = int32_lanes<Arch>(-negates), half = int32_lanes<Arch>((1 << (shift - 1)) + negates),
+                    shifts = int32_lanes<Arch>(shift)](auto p, auto q) {
+    return shift_right_lanes(align_a(p) + (align_b(q) ^ flip) + half, shifts);
   };
   return combine_usual<Arch>(a, b, parameters.codes, y, count, sum);
 }
@@ -6369,13 +6371,17 @@ struct int16_pairs {
   REQUANT_ALWAYS_INLINE static auto product(auto left, auto right) noexcept { return Arch::dot_pairs(left, right); }
 };
 
-/// The same for weights that come from main memory. Prefetching costs a twentieth where they do not.
+/// The same for jobs with no initial sums, so that the first step has nothing to add to.
+template <class Arch>
+struct unbiased_pairs : int16_pairs<std::int16_t, Arch> {};
+
+/// `int16_pairs` for weights that come from main memory. Prefetching costs a twentieth where they do not.
 template <class Arch>
 struct streamed_pairs : int16_pairs<std::int16_t, Arch> {
   static constexpr bool prefetches = true;
 };
 
-/// The same with a left word for each column, as a depthwise convolution has.
+/// `int16_pairs` with a left word for each column, as a depthwise convolution has.
 template <class Arch>
 struct columnwise_pairs : int16_pairs<std::int16_t, Arch> {
   static constexpr std::size_t left_batch_bytes = Arch::word_bytes * lanes<Arch>;
@@ -6499,24 +6505,19 @@ class tile {
   REQUANT_ALWAYS_INLINE static void multiply(const tile_job& job, row_pointers left, tile_columns at,
                                              prefetcher& ahead) noexcept {
     int32_lanes<Arch> sums[Rows][Width];
-    REQUANT_UNROLL(2)
-    for (std::size_t c = 0; c < Width; c += 2) {
-      const auto first = load_int32(at.initial + c * lanes<Arch>, Arch{});
-      const auto second = load_int32(at.initial + (c + last) * lanes<Arch>, Arch{});
-      REQUANT_UNROLL(6)
-      for (std::size_t r = 0; r < Rows; ++r) {
-        sums[r][c] = first;
-        sums[r][c + last] = second;
-      }
-    }
-
     const std::uint32_t* step = job.steps.data();
     const std::uint32_t* end = step + job.steps.size();
-    if constexpr (Form::run_length == 1) {
+    if constexpr (std::is_same_v<Form, unbiased_pairs<Arch>>) {
+      start_from_step(sums, left, *step++, at);
+      if (step != end) add_steps(sums, left, step, end, at, ahead);
+    } else if constexpr (Form::run_length == 1) {
+      start_from_initial(sums, at);
       add_steps(sums, left, step, end, at, ahead);
     } else if constexpr (Form::run_length == 2) {
+      start_from_initial(sums, at);
       add_double_steps(sums, left, step, end, at, ahead);
     } else {
+      start_from_initial(sums, at);
       for (; step != end; step += job.run_length) {
         add_run(sums, left, step, step + job.run_length, at, ahead);
       }
@@ -6557,7 +6558,34 @@ class tile {
     }
   }
 
+  REQUANT_ALWAYS_INLINE static void start_from_initial(int32_lanes<Arch> (&sums)[Rows][Width],
+                                                       const tile_columns& at) noexcept {
+    REQUANT_UNROLL(2)
+    for (std::size_t c = 0; c < Width; c += 2) {
+      const auto first = load_int32(at.initial + c * lanes<Arch>, Arch{});
+      const auto second = load_int32(at.initial + (c + last) * lanes<Arch>, Arch{});
+      REQUANT_UNROLL(6)
+      for (std::size_t r = 0; r < Rows; ++r) {
+        sums[r][c] = first;
+        sums[r][c + last] = second;
+      }
+    }
+  }
+
   // Each of these does at least one step, and moves `at.right` past those that it does.
+
+  REQUANT_ALWAYS_INLINE static void start_from_step(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
+                                                    std::uint32_t step, tile_columns& at) noexcept {
+    const std::size_t offset = opaque(at.left_offset + step);
+    REQUANT_UNROLL(6)
+    for (std::size_t r = 0; r < Rows; ++r) {
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        sums[r][c] = Form::product(left_of(left[r] + offset, 0), right_of(at, c));
+      }
+    }
+    at.right += step_bytes;
+  }
 
   template <class Sum>
   REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
@@ -7444,11 +7472,12 @@ class block_kernel {
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/sliding.hpp ----
-// A faster loop for the usual depthwise window, three taps across: weights stay in registers, and each input is loaded
-// once.
+// Faster loops for the usual depthwise windows, three or five taps across: weights stay in registers, and each input is
+// loaded once.
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
 
@@ -7587,6 +7616,52 @@ REQUANT_FLATTEN void slide(const tile_job& given) noexcept {
   }
 }
 
+/// Adds one slot's `Taps` steps, from `first_step`, to a batch of channels in every row. What it adds them to is read
+/// from `before`, which moves on by `before_stride` for each row.
+template <std::size_t Taps, std::size_t Stride, class Arch>
+REQUANT_ALWAYS_INLINE void slide_slot(const tile_job& job, std::size_t column, std::size_t first_step,
+                                      const std::int32_t* before, std::size_t before_stride) noexcept {
+  const std::size_t pixel_bytes = job.steps[1] - job.steps[0];
+  const std::byte* input = job.left + job.steps[first_step] + column * Arch::word_bytes;
+  batch<std::int16_t, Arch> weights[Taps];
+  batch<std::int16_t, Arch> pixels[Taps];
+  REQUANT_UNROLL(5)
+  for (std::size_t tap = 0; tap < Taps; ++tap) {
+    weights[tap] = step_weights<Arch>(job, column, first_step + tap);
+    if (tap >= Stride) pixels[tap] = load_bytes<std::int16_t, Arch>(std::exchange(input, input + pixel_bytes));
+  }
+  std::int32_t* target = job.sums + column;
+  for (std::size_t remaining = job.rows.size(); remaining > 0; --remaining) {
+    auto sum = load_int32(before, Arch{});
+    REQUANT_UNROLL(5)
+    for (std::size_t tap = 0; tap < Taps; ++tap) {
+      pixels[tap] = tap + Stride < Taps ? pixels[tap + Stride]
+                                        : load_bytes<std::int16_t, Arch>(std::exchange(input, input + pixel_bytes));
+      add_in_place(sum, Arch::dot_pairs(pixels[tap], weights[tap]));
+    }
+    sum.store_unaligned(target);
+    before += before_stride;
+    target += job.stride;
+  }
+}
+
+/// The same as `slide` for five taps across. The registers hold the weights of only one slot, so it passes over the
+/// sums once for each. There must be at least a batch of columns.
+template <std::size_t Stride, class Arch>
+REQUANT_FLATTEN void slide_five_taps(const tile_job& given) noexcept {
+  constexpr std::size_t taps = 5;
+  static constexpr std::int32_t zeros[lanes<Arch>]{};
+  const tile_job job = given;
+  for (std::size_t index = ceil_div(job.columns, lanes<Arch>); index-- > 0;) {
+    const std::size_t column = index * lanes<Arch>;
+    const std::int32_t* before = job.initial == nullptr ? zeros : job.initial + column;
+    for (std::size_t step = 0; step < job.steps.size(); step += taps) {
+      slide_slot<taps, Stride, Arch>(job, column, step, before, step == 0 ? 0 : job.stride);
+      before = job.sums + column;
+    }
+  }
+}
+
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
 
 // ---- requant/kernels/dense/depthwise.hpp ----
@@ -7716,7 +7791,12 @@ class depthwise_kernel {
     return width_.stride == 1 ? &slide<Window, 1, Arch> : &slide<Window, 2, Arch>;
   }
 
+  constexpr bool slides_five_taps() const noexcept {
+    return width_.kernel == 5 && width_.dilation == 1 && width_.stride <= 2 && fold_ == 1 && channels_ >= lanes<Arch>;
+  }
+
   constexpr tile_function loop_for(std::size_t slot_count, std::size_t parity) const noexcept {
+    if (slides_five_taps()) return width_.stride == 1 ? &slide_five_taps<1, Arch> : &slide_five_taps<2, Arch>;
     const bool slides = fold_ == 1 && is_three_across(width_);
     if (slides && slot_count == 1) return sliding_loop<one_slot_window<Arch>>();
     if (!slides || height_.kernel != 3 || height_.dilation != 1) return &multiply_tiles<columnwise_pairs<Arch>, Arch>;
@@ -7730,7 +7810,8 @@ class depthwise_kernel {
   /// As many outputs as keep the ring in the first-level cache, but enough to be worth their margins.
   constexpr std::size_t widest_band() const noexcept {
     constexpr std::size_t ring_bytes = 16 << 10;
-    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), 3 * Arch::tile_rows);
+    const std::size_t fewest = (slides_five_taps() ? 12 : 3) * Arch::tile_rows;
+    return std::max(ring_bytes / (ring_pairs_ * width_.stride * channels_ * Arch::word_bytes), fewest);
   }
 
   constexpr std::size_t bands_across() const noexcept { return ceil_div(width_.output, band_width_); }
@@ -9027,7 +9108,7 @@ class winograd_kernel {
 
   /// Otherwise the tile loop sees each point as a panel with its own left operand.
   void multiply_points(tile_job job) const noexcept {
-    if (!streams_weights()) return multiply_tiles<int16_pairs<std::int16_t, Arch>, Arch>(job);
+    if (!streams_weights()) return multiply_tiles<unbiased_pairs<Arch>, Arch>(job);
     job.columns = width;
     job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
     for (std::size_t point = 0; point < points; ++point) {

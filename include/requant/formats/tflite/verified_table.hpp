@@ -1,7 +1,6 @@
 // The tables of a flatbuffer. Each field goes through the verifier as it is read, so none is trusted.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -12,21 +11,18 @@
 #include <utility>
 #include <vector>
 
-#include <flatbuffers/flatbuffers.h>
-
 #include <requant/core/error.hpp>
 #include <requant/formats/tflite/circle_schema.hpp>
+#include <requant/formats/tflite/verified_bytes.hpp>
 
 namespace requant::detail::tflite::reading {
 
 class verified_file {
  public:
-  /// A flatbuffer ends within 2 GiB. A larger file keeps its constants behind it.
   REQUANT_LAZY verified_file(std::span<const std::byte> contents, const file_format& expected)
       : bytes(contents),
         format(expected),
-        verifier(reinterpret_cast<const std::uint8_t*>(contents.data()),
-                 std::min<std::size_t>(contents.size(), INT32_MAX - 1), /*max_depth=*/2, /*max_tables=*/UINT32_MAX),
+        parts(contents),
         unspent_((std::uint64_t{1} << 24) + std::uint64_t{32} * contents.size()) {}
 
   /// Any number of tables may refer to one list, so a small file could keep its reader busy for very long.
@@ -37,7 +33,7 @@ class verified_file {
 
   std::span<const std::byte> bytes;
   file_format format;
-  flatbuffers::Verifier verifier;
+  verified_bytes parts;
 
  private:
   std::uint64_t unspent_;
@@ -54,7 +50,7 @@ class table {
     require(file.bytes.size() >= 8 && std::memcmp(start + 4, identifier.data(), identifier.size()) == 0, "it is not a ",
             file.format.extension, " file");
     require(reinterpret_cast<std::uintptr_t>(start) % 4 == 0, "its bytes are not aligned");
-    return at(file, 0);
+    return {file, start};
   }
 
   explicit operator bool() const noexcept { return table_ != nullptr; }
@@ -63,13 +59,13 @@ class table {
 
   template <class Number>
   Number operator[](field<Number> wanted) const {
-    if (!has(wanted.slot())) return wanted.fallback;
-    check(table_->VerifyField<Number>(file_->verifier, wanted.slot(), 1));
-    return number_at<Number>(table_->GetAddressOf(wanted.slot()));
+    const file_place place = place_of(wanted.slot(), sizeof(Number));
+    return place == nullptr ? wanted.fallback : number_at<Number>(place);
   }
 
   table operator[](field<table_ref> wanted) const {
-    return has(wanted.slot()) ? at(*file_, position_of(table_->GetAddressOf(wanted.slot()))) : table();
+    const file_place place = place_of(wanted.slot(), offset_bytes);
+    return place == nullptr ? table() : table(*file_, place);
   }
 
   std::string operator[](field<string_ref> wanted) const {
@@ -85,13 +81,13 @@ class table {
   template <class Element>
   auto operator[](field<vector_of<Element>> wanted) const {
     constexpr bool has_tables = std::is_same_v<Element, table_ref>;
-    constexpr std::size_t width = has_tables ? sizeof(flatbuffers::uoffset_t) : sizeof(Element);
+    constexpr std::size_t width = has_tables ? offset_bytes : sizeof(Element);
     const std::span stored = elements(wanted.slot(), width);
     if (!stored.empty()) file_->spend(stored.size());
     std::vector<std::conditional_t<has_tables, table, Element>> items;
     for (std::size_t first = 0; first < stored.size(); first += width) {
       if constexpr (has_tables) {
-        items.push_back(at(*file_, position_of(&stored[first])));
+        items.push_back(table(*file_, &stored[first]));
       } else {
         items.push_back(number_at<Element>(&stored[first]));
       }
@@ -100,49 +96,34 @@ class table {
   }
 
  private:
-  table(verified_file& file, const flatbuffers::Table* start) : file_(&file), table_(start) {}
+  static constexpr std::size_t offset_bytes = sizeof(std::uint32_t);
 
-  static void check(bool is_sound) { require(is_sound, "the file is damaged or cut short"); }
+  /// The one that the offset at `place` leads to.
+  table(verified_file& file, file_place place) : file_(&file), table_(file.parts.table_from(place)) {}
 
   template <class Number>
-  static Number number_at(const std::uint8_t* place) {
+  static Number number_at(file_place place) {
     if constexpr (std::is_same_v<Number, bool>) {
       return *place != 0;
     } else {
       Number number{};
       std::memcpy(&number, place, sizeof number);
-      return flatbuffers::EndianScalar(number);
+      return number;
     }
   }
 
-  /// Where the offset at `position` leads.
-  static const std::uint8_t* followed(verified_file& file, std::size_t position) {
-    const std::size_t offset = file.verifier.VerifyOffset(position);
-    check(offset != 0);
-    return reinterpret_cast<const std::uint8_t*>(file.bytes.data()) + position + offset;
-  }
-
-  static table at(verified_file& file, std::size_t position) {
-    const auto* start = reinterpret_cast<const flatbuffers::Table*>(followed(file, position));
-    check(start->VerifyTableStart(file.verifier) && file.verifier.EndTable());
-    return {file, start};
-  }
-
-  bool has(std::uint16_t slot) const { return table_ != nullptr && table_->CheckField(slot); }
-
-  std::size_t position_of(const std::uint8_t* place) const {
-    return static_cast<std::size_t>(place - reinterpret_cast<const std::uint8_t*>(file_->bytes.data()));
+  file_place place_of(std::uint16_t slot, std::size_t size) const {
+    return table_ == nullptr ? nullptr : file_->parts.field_of(table_, slot, size);
   }
 
   std::span<const std::uint8_t> elements(std::uint16_t slot, std::size_t width) const {
-    if (!has(slot)) return {};
-    const std::uint8_t* list = followed(*file_, position_of(table_->GetAddressOf(slot)));
-    check(file_->verifier.VerifyVectorOrString(list, width));
-    return {list + sizeof(flatbuffers::uoffset_t), number_at<flatbuffers::uoffset_t>(list) * width};
+    const file_place place = place_of(slot, offset_bytes);
+    if (place == nullptr) return {};
+    return file_->parts.list_from(place, width);
   }
 
   verified_file* file_ = nullptr;
-  const flatbuffers::Table* table_ = nullptr;
+  file_place table_ = nullptr;
 };
 
 /// The element of a list that the file names by its number.

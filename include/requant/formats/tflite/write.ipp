@@ -10,7 +10,7 @@ namespace requant {
 
 REQUANT_API std::vector<std::byte> to_tflite(const graph& model, const registry& operators) {
   using namespace detail::tflite::writing;
-  return encoder<>().encode(exporter<>(model, operators).run());
+  return encoded(exporter<>(model, operators).run());
 }
 
 REQUANT_API void write_tflite(const graph& model, const std::filesystem::path& path, const registry& operators) {

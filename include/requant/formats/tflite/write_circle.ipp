@@ -14,7 +14,7 @@ REQUANT_API std::vector<std::byte> to_circle(const graph& model, std::optional<c
   const auto exported = [&](circle_runtime chosen) {
     return exporter<>(model, operators, for_circle::dialect_for(chosen)).run();
   };
-  return encoder<>().encode(runtime ? exported(*runtime) : for_circle::for_either_runtime(exported));
+  return encoded(runtime ? exported(*runtime) : for_circle::for_either_runtime(exported));
 }
 
 REQUANT_API void write_circle(const graph& model, const std::filesystem::path& path,

@@ -8,11 +8,12 @@
 #include <variant>
 #include <vector>
 
-#include <flatbuffers/flatbuffers.h>
-
+#include <requant/formats/common/flatbuffers.hpp>
 #include <requant/formats/tosa/program.hpp>
 
 namespace requant::detail::tosa {
+
+#ifdef REQUANT_HAS_FLATBUFFERS
 
 /// The file has one region with one block, and both are called "main". Operators know their operands by name.
 REQUANT_LAZY class encoder {
@@ -102,5 +103,13 @@ REQUANT_LAZY class encoder {
   const program& source_;
   flatbuffers::FlatBufferBuilder out_;
 };
+
+REQUANT_LAZY std::vector<std::byte> encoded(const program& source) { return encoder<>(source).encode(); }
+
+#else
+
+REQUANT_LAZY std::vector<std::byte> encoded(const program&) { fail_without_flatbuffers(); }
+
+#endif
 
 }  // namespace requant::detail::tosa

@@ -10,7 +10,7 @@ namespace requant {
 
 REQUANT_API std::vector<std::byte> to_tosa(const graph& model, const registry& operators) {
   const detail::tosa::program written = detail::tosa::exporter<>(model, operators).run();
-  return detail::tosa::encoder<>(written).encode();
+  return detail::tosa::encoded(written);
 }
 
 REQUANT_API void write_tosa(const graph& model, const std::filesystem::path& path, const registry& operators) {

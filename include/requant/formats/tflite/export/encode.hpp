@@ -12,8 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include <flatbuffers/flatbuffers.h>
-
+#include <requant/formats/common/flatbuffers.hpp>
 #include <requant/formats/tflite/export/file_graph.hpp>
 #include <requant/formats/tflite/export/types.hpp>
 
@@ -21,6 +20,8 @@ namespace requant::detail::tflite::writing {
 
 /// The name under which LiteRT's signature runner finds the model.
 inline constexpr std::string_view signature_key = "serving_default";
+
+#ifdef REQUANT_HAS_FLATBUFFERS
 
 /// A flatbuffer is built from its leaves up, so whatever a table refers to is made before the table starts.
 REQUANT_LAZY class encoder {
@@ -221,5 +222,13 @@ REQUANT_LAZY class encoder {
   std::map<const tensor*, std::uint32_t> buffer_ids_;
   std::vector<builtin> codes_;
 };
+
+REQUANT_LAZY std::vector<std::byte> encoded(const file_model& model) { return encoder<>().encode(model); }
+
+#else
+
+REQUANT_LAZY std::vector<std::byte> encoded(const file_model&) { fail_without_flatbuffers(); }
+
+#endif
 
 }  // namespace requant::detail::tflite::writing
