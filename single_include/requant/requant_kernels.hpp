@@ -6153,7 +6153,7 @@ class stager {
     using words = batch<std::uint32_t, Arch>;
     const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
     const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
-    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
+    for (std::size_t done = 0, bytes = count * staged_bytes_; done < bytes; done += sizeof(words)) {
       padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
     }
   }
@@ -9107,8 +9107,9 @@ class winograd_kernel {
   }
 
   /// Otherwise the tile loop sees each point as a panel with its own left operand.
-  void multiply_points(tile_job job) const noexcept {
-    if (!streams_weights()) return multiply_tiles<unbiased_pairs<Arch>, Arch>(job);
+  void multiply_points(const tile_job& all_points) const noexcept {
+    if (!streams_weights()) return multiply_tiles<unbiased_pairs<Arch>, Arch>(all_points);
+    tile_job job = all_points;
     job.columns = width;
     job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
     for (std::size_t point = 0; point < points; ++point) {
@@ -9551,8 +9552,11 @@ class quick_strip {
     const code_range codes = format.encoding.codes;
     const numbers highest(static_cast<Code>(codes.max - codes.min));
     const numbers lowest(static_cast<Code>(codes.min));
-    if (codes == quint<8 * sizeof(Code)>::codes) {
-      return store_all(first, area, format, [](numbers saturated) { return saturated; });
+    // The quantizer's usual codes fill their type, so saturating is all the clamp that they need.
+    if constexpr (sizeof(Code) == 1) {
+      if (codes == quint<8>::codes) return store_all(first, area, format, [](numbers saturated) { return saturated; });
+    } else if (codes == qint<16>::codes) {
+      return store_all(first, area, format, [=](numbers saturated) { return saturated + lowest; });
     }
     return store_all(first, area, format, [=](numbers saturated) { return xsimd::min(saturated, highest) + lowest; });
   }

@@ -67,8 +67,11 @@ class quick_strip {
     const code_range codes = format.encoding.codes;
     const numbers highest(static_cast<Code>(codes.max - codes.min));
     const numbers lowest(static_cast<Code>(codes.min));
-    if (codes == quint<8 * sizeof(Code)>::codes) {
-      return store_all(first, area, format, [](numbers saturated) { return saturated; });
+    // The quantizer's usual codes fill their type, so saturating is all the clamp that they need.
+    if constexpr (sizeof(Code) == 1) {
+      if (codes == quint<8>::codes) return store_all(first, area, format, [](numbers saturated) { return saturated; });
+    } else if (codes == qint<16>::codes) {
+      return store_all(first, area, format, [=](numbers saturated) { return saturated + lowest; });
     }
     return store_all(first, area, format, [=](numbers saturated) { return xsimd::min(saturated, highest) + lowest; });
   }

@@ -63,7 +63,7 @@ class stager {
     using words = batch<std::uint32_t, Arch>;
     const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
     const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
-    for (std::size_t done = 0; done < count * staged_bytes_; done += sizeof(words)) {
+    for (std::size_t done = 0, bytes = count * staged_bytes_; done < bytes; done += sizeof(words)) {
       padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
     }
   }

@@ -246,8 +246,9 @@ class winograd_kernel {
   }
 
   /// Otherwise the tile loop sees each point as a panel with its own left operand.
-  void multiply_points(tile_job job) const noexcept {
-    if (!streams_weights()) return multiply_tiles<unbiased_pairs<Arch>, Arch>(job);
+  void multiply_points(const tile_job& all_points) const noexcept {
+    if (!streams_weights()) return multiply_tiles<unbiased_pairs<Arch>, Arch>(all_points);
+    tile_job job = all_points;
     job.columns = width;
     job.upcoming_row_bytes = ceil_div(job.right_panel_bytes, job.rows.size());
     for (std::size_t point = 0; point < points; ++point) {
