@@ -8,14 +8,25 @@ include(CheckCXXSymbolExists)
 
 set(REQUANT_ISAS "" CACHE STRING "The compiled library's instruction sets, such as avx2;sse2. Empty: all. Always: scalar")
 
-# Sets `result` to whether the linker and objcopy can seal an object.
-function(requant_can_seal result)
-  set(help "")
-  if(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF AND CMAKE_LINKER AND CMAKE_OBJCOPY)
-    execute_process(COMMAND ${CMAKE_LINKER} --help OUTPUT_VARIABLE help ERROR_QUIET)
+# Sets `result` to a linker that can seal an object, or to nothing. An older LLD cannot, so ask the compiler too.
+function(requant_find_sealing_linker result)
+  set(${result} "" PARENT_SCOPE)
+  if(NOT CMAKE_EXECUTABLE_FORMAT STREQUAL ELF OR NOT CMAKE_OBJCOPY)
+    return()
   endif()
-  string(REGEX MATCH "force-group-allocation" found "${help}")
-  set(${result} ${found} PARENT_SCOPE)
+  set(linkers ${CMAKE_LINKER})
+  if(NOT CMAKE_CROSSCOMPILING)
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-prog-name=ld
+      OUTPUT_VARIABLE own OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    list(APPEND linkers ${own})
+  endif()
+  foreach(linker IN LISTS linkers)
+    execute_process(COMMAND ${linker} --help OUTPUT_VARIABLE help ERROR_QUIET)
+    if(help MATCHES "force-group-allocation")
+      set(${result} ${linker} PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
 endfunction()
 
 # Sets `sets` to those that are to be built, fastest first, and `flags_of_<set>` for each that needs any.
@@ -66,7 +77,7 @@ macro(requant_choose_sets)
       continue()
     endif()
     if(flags_of_${name})
-      if(NOT can_seal)
+      if(NOT sealing_linker)
         message(STATUS "requant: no ${name} kernels, since this toolchain cannot seal an object")
         continue()
       endif()
@@ -93,7 +104,7 @@ endfunction()
 function(requant_build_kernel_tables)
   set(sources ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernels)
   set(made ${CMAKE_CURRENT_BINARY_DIR}/kernels)
-  requant_can_seal(can_seal)
+  requant_find_sealing_linker(sealing_linker)
   requant_choose_sets()
   list(JOIN sets ", " names)
   message(STATUS "requant: kernels for ${names}")
@@ -125,13 +136,15 @@ function(requant_build_kernel_tables)
       target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-ffp-contract=off>)
     endif()
     list(APPEND targets ${target})
-    if(can_seal)
+    if(sealing_linker)
       set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
       target_compile_options(${target} PRIVATE -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique -fvect-cost-model=dynamic>)
       set(sealed ${made}/sealed_${name}.o)
+      # Clang's AddressSanitizer has one flag for the whole program, which says that its globals are registered.
       add_custom_command(OUTPUT ${sealed}
-        COMMAND ${CMAKE_LINKER} -r --force-group-allocation ${object} -o ${sealed}
-        COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=requant_kernels_${name} ${sealed}
+        COMMAND ${sealing_linker} -r --force-group-allocation ${object} -o ${sealed}
+        COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=requant_kernels_${name}
+          --keep-global-symbol=___asan_globals_registered ${sealed}
         DEPENDS ${target} ${object} COMMENT "Sealing the ${name} kernels" VERBATIM)
       list(APPEND sealed_objects ${sealed})
       set(object ${sealed})

@@ -35,7 +35,7 @@ check_sealed() {
   local object=$1 set=${1#sealed_}
   set=${set%.o}
   local exported
-  exported=$(nm --extern-only --defined-only --format=just-symbols "$object")
+  exported=$(nm --extern-only --defined-only --format=just-symbols "$object" | grep -v ___asan_globals_registered)
   [[ $exported == "requant_kernels_$set" ]] || fail "$object exports more than its table: $exported"
   [[ $(readelf --section-groups "$object") != *COMDAT* ]] || fail "$object has sections that the linker may merge"
   # A sanitizer registers each object's data when the program starts.

@@ -72,8 +72,8 @@ TEST_CASE("shapes fold when they are static, and are left to the planner when th
   };
   network fixed;
   CHECK(optimized(fixed, flatten(fixed, fixed.input(fixed_image))) == "Reshape");
-  network symbolic;
-  CHECK(optimized(symbolic, flatten(symbolic, symbolic.input(any_image))) == "Shape Gather Concat Reshape");
+  network varying;
+  CHECK(optimized(varying, flatten(varying, varying.input(any_image))) == "Shape Gather Concat Reshape");
 }
 
 TEST_CASE("spelt-out normalisations are recognised") {
