@@ -112,7 +112,7 @@ TEST_CASE("the bytes that tying saves are not spent on undoing a scheme of 4 bit
   const graph narrow = quantized(model, {.scheme = "w4a8", .refine = parse_refinements("best")});
   REQUIRE(tables_in(narrow) == 1);
   const auto has_four_bits = [](const value& held) { return held.quantized && held.quantized->codes.bits() == 4; };
-  CHECK(std::ranges::count_if(narrow.values, has_four_bits) == 2);
+  CHECK(std::ranges::count_if(narrow.values, has_four_bits) == 2);  // one at 8 bits would make three quarters
 }
 
 }  // namespace requant::test::tied_embedding_tests

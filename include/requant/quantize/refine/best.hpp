@@ -14,14 +14,20 @@
 namespace requant::detail {
 
 /// A model with narrow weights is to stay within 0.7 of the bytes that it takes at 8 bits. One that starts out above
-/// that may still have the longer biases and tables of a few 16-bit tensors.
+/// that may still have the longer biases and tables of a few 16-bit tensors. The weights of a tied embedding must have
+/// 8 bits, so they count in full.
 REQUANT_LAZY std::size_t bytes_for_narrow_weights(const calibration& calibrated, const trial& narrow) {
   recipe eight_bits = narrow.choices;
   eight_bits.tuned_layers.clear();
   eight_bits.weights.bits = 8;
   if (eight_bits.weights.scales == granularity::per_block) eight_bits.weights.scales = granularity::per_channel;
-  const double share =
-      0.69 * static_cast<double>(weight_bytes(calibrated.convert(eight_bits)));  // rescaling may add constants
+  double tied = 0;
+  for (const node& layer : calibrated.fused().nodes) {
+    if (!narrow.choices.tied_layers.contains(layer.name)) continue;
+    tied += static_cast<double>(calibrated.fused().values[layer.inputs[1]].constant->size());
+  }
+  const double others = static_cast<double>(weight_bytes(calibrated.convert(eight_bits))) - tied;
+  const double share = tied + 0.69 * others;  // rescaling may add constants
   return static_cast<std::size_t>(std::max(share, 1.01 * static_cast<double>(weight_bytes(narrow.model))));
 }
 
