@@ -7652,7 +7652,7 @@ REQUANT_FLATTEN void slide_five_taps(const tile_job& given) noexcept {
   constexpr std::size_t taps = 5;
   static constexpr std::int32_t zeros[lanes<Arch>]{};
   const tile_job job = given;
-  for (std::size_t index = ceil_div(job.columns, lanes<Arch>); index-- > 0;) {
+  for (auto index = ceil_div(job.columns, lanes<Arch>); index-- > 0;) {
     const std::size_t column = index * lanes<Arch>;
     const std::int32_t* before = job.initial == nullptr ? zeros : job.initial + column;
     for (std::size_t step = 0; step < job.steps.size(); step += taps) {
