@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <numeric>
 
+#include <requant/kernels/dense/extremes.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/kernels/dense/staging.hpp>
 #include <requant/kernels/dense/tile_product.hpp>
@@ -139,6 +140,25 @@ class box_grid {
       }
     }
     return target;
+  }
+
+  /// Of a box that is staged as int16, with its padding.
+  REQUANT_FLATTEN code_range staged_range(const box& part, const std::byte* staged) const noexcept {
+    extremes<Arch> found;
+    for (std::size_t plane = 0; plane < depth_.extent(); ++plane) {
+      for (std::size_t row = 0; row < height_.extent(part.height); ++row) {
+        found.add(reinterpret_cast<const std::int16_t*>(staged + (plane * height_.extent() + row) * row_bytes()),
+                  width_.extent(part.width) * shape_.group_inputs());
+      }
+    }
+    return found.range();
+  }
+
+  /// The same grid, staged about another origin.
+  constexpr box_grid shifted(std::int32_t shift) const noexcept {
+    box_grid moved = *this;
+    moved.stager_ = stager_.shifted(shift);
+    return moved;
   }
 
  private:

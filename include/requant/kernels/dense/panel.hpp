@@ -6,10 +6,10 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <string_view>
 
 #include <requant/kernels/dense/box_grid.hpp>
+#include <requant/kernels/dense/carried_sums.hpp>
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/matrix_tile.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
@@ -30,7 +30,8 @@ class panel_kernel {
   panel_kernel(const layer& source, const layer_bounds& bounds, std::size_t run_length) noexcept
       : group_outputs_(source.shape.group_outputs()),
         run_length_(run_length),
-        wide_(wide_summation::of(source.input, bounds)),
+        carries_(carried_summation<Arch>::applies(source.input, bounds)),
+        wide_(carries_ ? wide_summation{} : wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
         grid_(source.shape,
@@ -48,17 +49,18 @@ class panel_kernel {
     const std::size_t sums = grid_.box_pixels() * block_columns_;
     rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
     steps_ = packed_.add<std::uint32_t>(order_.steps());
-    initial_ = {packed_, columns, wide_.is_needed()};
-    run_steps_ = packed_.add<std::size_t>(wide_.is_needed() ? 1 : 0);
+    initial_ = {packed_, columns, has_wide_sums()};
+    if (carries_) carried_ = {packed_, source.input, columns / width, order_.steps()};
     panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     sums_ = scratch_.add<std::int32_t>(sums);
-    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    highs_ = scratch_.add<std::int32_t>(has_wide_sums() ? sums : 0);
     parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
     unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
   }
 
   std::string_view name() const noexcept {
+    if (carries_) return "widen-carry";
     if (wide_.is_needed()) return wide_.planes() > 1 ? "widen-planes" : "widen-int48";
     if (grid_.boxes() == 1 && streams(grid_.at(0).pixels())) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
     if (run_length_ == 0) return "widen";
@@ -66,7 +68,7 @@ class panel_kernel {
     return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
 
-  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  bool has_wide_sums() const noexcept { return carries_ || wide_.is_needed(); }
   std::size_t group_columns() const noexcept { return group_outputs_; }
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
@@ -89,7 +91,9 @@ class panel_kernel {
       initial_.pack(column, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel), column, panels_.in(packed));
     }
-    if (wide_.is_needed()) *run_steps_.in(packed) = longest_safe_run(source.input, panels_.in(packed));
+    for (std::size_t panel = 0; carries_ && panel < source.shape.groups * group_panels_; ++panel) {
+      carried_.pack(panel, reinterpret_cast<const std::int16_t*>(panels_.in(packed) + panel * panel_bytes_), packed);
+    }
   }
 
   void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
@@ -102,6 +106,12 @@ class panel_kernel {
                  .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
                  .sums = sums_.in(memory.scratch),
                  .run_length = std::max<std::size_t>(run_length_, 1)};
+    centred_box centred;
+    if (carries_) {
+      centred = centred_box::of(grid_.staged_range(part, job.left));
+      job.left =
+          grid_.shifted(centred.shift).stage(part, task.group, memory.x, staged_.in(memory.scratch), read_bytes());
+    }
     for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
       const std::size_t panel = task.group * group_panels_ + column / width;
       job.columns = std::min(block_columns_, task.end_column - column);
@@ -114,10 +124,10 @@ class panel_kernel {
       }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
       job.initial = initial_.lows(memory.packed) + panel * width;
-      if (wide_.is_needed()) {
-        block.highs = multiply_wide(job, initial_.highs(memory.packed) + panel * width, memory);
-      } else {
+      if (!has_wide_sums()) {
         tiles(part.pixels())(job);
+      } else if (!multiply_wide(job, panel, centred, memory)) {
+        block.highs = highs_.in(memory.scratch);
       }
       consumer.store(block);
     }
@@ -181,46 +191,14 @@ class panel_kernel {
                               : &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
   }
 
-  /// Gives the `highs` of the block.
-  const std::int32_t* multiply_wide(tile_job job, const std::int32_t* initial_highs,
-                                    const task_memory& memory) const noexcept {
+  /// `job` starts at `panel`. True if its sums fit int32.
+  bool multiply_wide(tile_job job, std::size_t panel, centred_box left, const task_memory& memory) const noexcept {
     const wide_block<Arch> totals{job.sums, highs_.in(memory.scratch)};
-    totals.start(job.initial, initial_highs, job.rows.size(), job.columns);
+    if (carries_) return carried_.multiply(job, panel, left, initial_, memory.packed, totals.highs);
+    totals.start(job.initial, initial_.highs(memory.packed) + panel * width, job.rows.size(), job.columns);
     job.sums = parts_.in(memory.scratch);
-    const wide_job parts{0, plane_bytes_, step_bytes_, *run_steps_.in(memory.packed)};
-    return wide_.multiply(tiles(job.rows.size()), job, parts, totals) ? nullptr : totals.highs;
-  }
-
-  /// Few weights are near the largest, so those at hand allow a run several times as long as any would.
-  std::size_t longest_safe_run(const input_format& input, const std::byte* panels) const noexcept {
-    constexpr std::size_t long_enough = 128;
-    const std::int64_t reach = magnitude(input.relative_to(grid_.staging().origin()));
-    std::size_t steps = wide_.run_steps();
-    while (weight_bits_ == 16 && wide_.planes() == 1 && steps < std::min(long_enough, order_.steps()) &&
-           heaviest_run(panels, 2 * steps) * reach <= largest_part) {
-      steps *= 2;
-    }
-    return steps;
-  }
-
-  /// The greatest sum of magnitudes of one column's int16 weights in a run of `steps`.
-  std::int64_t heaviest_run(const std::byte* panels, std::size_t steps) const noexcept {
-    std::int32_t heaviest = 0;
-    for (const std::byte* panel = panels; panel != panels + plane_bytes_; panel += panel_bytes_) {
-      const auto* weights = reinterpret_cast<const std::int16_t*>(panel);
-      for (std::size_t first = 0; first < order_.steps(); first += steps) {
-        std::array<std::int32_t, 2 * width> loads{};
-        for (std::size_t step = first; step < std::min(first + steps, order_.steps()); ++step) {
-          for (std::size_t i = 0; i < loads.size(); ++i) {
-            loads[i] += std::abs(weights[step * loads.size() + i]);
-          }
-        }
-        for (std::size_t column = 0; column < width; ++column) {
-          heaviest = std::max(heaviest, loads[2 * column] + loads[2 * column + 1]);
-        }
-      }
-    }
-    return heaviest;
+    const wide_job parts{0, plane_bytes_, step_bytes_, wide_.run_steps()};
+    return wide_.multiply(tiles(job.rows.size()), job, parts, totals);
   }
 
   /// Of 4 bits, two batches share one: low halves, high halves.
@@ -279,7 +257,8 @@ class panel_kernel {
 
   std::size_t group_outputs_;
   std::size_t run_length_;
-  wide_summation wide_;
+  bool carries_;
+  wide_summation wide_;  ///< for wide sums that are not carried
   int weight_bits_;
   std::size_t block_columns_;
   box_grid<Arch> grid_;
@@ -294,7 +273,7 @@ class panel_kernel {
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
   initial_sums initial_;
-  section<std::size_t> run_steps_;
+  carried_summation<Arch> carried_;
   section<std::byte> panels_;
 
   memory_layout scratch_;

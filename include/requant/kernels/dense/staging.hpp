@@ -45,6 +45,9 @@ class stager {
             1};
   }
 
+  /// The codes that it is given must fit about the new origin.
+  constexpr stager shifted(std::int32_t shift) const noexcept { return {input_, origin_ + shift, staged_bytes_}; }
+
   constexpr std::int32_t origin() const noexcept { return origin_; }
   constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
   constexpr std::size_t staged_bytes() const noexcept { return staged_bytes_; }

@@ -243,6 +243,36 @@ class tile {
     }
   }
 
+  /// Does at least one step, and moves `at.right` past those that it does.
+  template <class Sum>
+  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
+                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
+    do {
+      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
+      decltype(right_of(at, 0)) right[Width];
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        right[c] = right_of(at, c);
+      }
+      at.right += step_bytes;
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance(ceil_div(Width, 2));
+      REQUANT_UNROLL(6)
+      for (std::size_t r = 0; r < Rows; ++r) {
+        if (Width == 4 && r == 3) hold_back_loads();
+        const std::byte* word = left[r] + offset;
+        if constexpr (Width == 1) {
+          add_in_place(sums[r][0], Form::product(left_of(word, 0), right[0]));
+        } else {
+          REQUANT_UNROLL(2)
+          for (std::size_t c = 0; c < Width; c += 2) {
+            add_in_place(sums[r][c], sums[r][c + 1], Form::product(left_of(word, 0), right[c]),
+                         Form::product(left_of(word, 1), right[c + 1]));
+          }
+        }
+      }
+    } while (++step != end);
+  }
+
  private:
   using int16_lanes = batch<std::int16_t, Arch>;
 
@@ -282,7 +312,7 @@ class tile {
     }
   }
 
-  // Each of these does at least one step, and moves `at.right` past those that it does.
+  // These move `at.right` as `add_steps` does.
 
   REQUANT_ALWAYS_INLINE static void start_from_step(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                                     std::uint32_t step, tile_columns& at) noexcept {
@@ -295,35 +325,6 @@ class tile {
       }
     }
     at.right += step_bytes;
-  }
-
-  template <class Sum>
-  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
-                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
-    do {
-      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
-      decltype(right_of(at, 0)) right[Width];
-      REQUANT_UNROLL(4)
-      for (std::size_t c = 0; c < Width; ++c) {
-        right[c] = right_of(at, c);
-      }
-      at.right += step_bytes;
-      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance(ceil_div(Width, 2));
-      REQUANT_UNROLL(6)
-      for (std::size_t r = 0; r < Rows; ++r) {
-        if (Width == 4 && r == 3) hold_back_loads();
-        const std::byte* word = left[r] + offset;
-        if constexpr (Width == 1) {
-          add_in_place(sums[r][0], Form::product(left_of(word, 0), right[0]));
-        } else {
-          REQUANT_UNROLL(2)
-          for (std::size_t c = 0; c < Width; c += 2) {
-            add_in_place(sums[r][c], sums[r][c + 1], Form::product(left_of(word, 0), right[c]),
-                         Form::product(left_of(word, 1), right[c + 1]));
-          }
-        }
-      }
-    } while (++step != end);
   }
 
   /// Runs of two steps, a row at a time.

@@ -135,6 +135,11 @@ class initial_sums {
     if (highs_.count > 0) highs_.in(packed)[column] = high;
   }
 
+  /// They must be wide.
+  std::int64_t at(std::size_t column, const std::byte* packed) const noexcept {
+    return sum_block{{}, lows(packed), 0, highs(packed)}.at(0, column);
+  }
+
   const std::int32_t* lows(const std::byte* packed) const noexcept { return lows_.in(packed); }
   const std::int32_t* highs(const std::byte* packed) const noexcept { return highs_.in(packed); }
 

@@ -124,12 +124,13 @@ class time_model {
     }
     const int left = bits_of(source.inputs[0]);
     const int right = timed.is_layer ? std::max(choices.of_weights(source.name).bits, 8) : bits_of(source.inputs[1]);
-    // Sums beyond 32 bits are added up in runs. If few products fill a run, one operand is multiplied as two bytes.
+    // Sums beyond 32 bits are added up in runs. If few products can fill one, numbers that use their whole range take
+    // twice as long.
     const bool has_wide_sums = left + right - 8 > timed.fast_bits;
-    const bool has_planes = has_wide_sums && left + right > 29;
+    const bool has_short_runs = has_wide_sums && left + right > 29;
     double multiplying = std::max(left, right) > 8 || !timed.is_layer ? 1.6 : 1;
-    if (has_wide_sums) multiplying *= has_planes ? 2.1 : 1.15;
-    const double rescaling = has_planes ? 3 : 1 + (has_wide_sums ? 0.7 : 0) + (written > 8 ? 0.2 : 0);
+    if (has_wide_sums) multiplying *= has_short_runs ? 2.1 : 1.15;
+    const double rescaling = has_short_runs ? 3 : 1 + (has_wide_sums ? 0.7 : 0) + (written > 8 ? 0.2 : 0);
     const double moved = elements * rescaling + (left > 8 ? 0.3 * timed.elements_read : 0);
     return products * multiplying * (std::max(left, right) > 8 ? timed.byte_advantage : 1) + moved * work_per_element;
   }
