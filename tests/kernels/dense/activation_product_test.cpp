@@ -1,6 +1,7 @@
 // The product of two matrices of activations, against its definition in int64.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -114,6 +115,23 @@ TEST_CASE("a row of probabilities is exact on both sides of the sum that int32 h
       const auto share_at = [&](std::size_t i) { return i == 0 ? total - 99 * 600 : 600; };
       const two_matrices product({1, 100, 9, shares, values}, share_at, [&](std::size_t) { return value; });
       CHECK(product.sums_by_definition().front() == total * value);
+      product.check();
+    }
+  }
+}
+
+TEST_CASE("one large number of b takes a sum past int32, wherever it lies") {
+  const dense::input_format shares{dtype::uint16, quint<16>::codes, 0};
+  const dense::input_format values{dtype::int16, qint<16>::codes, -9000};
+  constexpr std::size_t depth = 5;
+  constexpr std::size_t columns = 35;
+  for (const bool is_b_transposed : {false, true}) {
+    for (std::size_t place = 0; place < depth * columns; ++place) {
+      INFO("place ", place, ", transposed ", is_b_transposed);
+      const two_matrices product(
+          {1, depth, columns, shares, values, is_b_transposed}, [](std::size_t) { return 65535; },
+          [&](std::size_t i) { return i == place ? 32769 - 9000 : -9000; });
+      CHECK(std::ranges::max(product.sums_by_definition()) == std::int64_t{65535} * 32769);  // 2^31 + 32767
       product.check();
     }
   }

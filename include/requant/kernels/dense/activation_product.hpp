@@ -8,6 +8,7 @@
 #include <functional>
 #include <span>
 
+#include <requant/kernels/dense/extremes.hpp>
 #include <requant/kernels/dense/layer.hpp>
 #include <requant/kernels/dense/memory_layout.hpp>
 #include <requant/kernels/dense/staging.hpp>
@@ -49,7 +50,7 @@ class direct_product {
 };
 
 /// A task packs b into int16 panels in its scratch, and widens a block by block. Where the types alone do not keep sums
-/// within int32, the block's own numbers mostly do: a row of probabilities sums to one.
+/// within int32, the numbers at hand mostly do: a row of probabilities sums to one, and b seldom fills its range.
 ///
 /// An operand of 16 bits may not fit int16 about its zero point. It is then staged about another origin, a' = a - da
 /// and b' = b - db, and the sum is a' b' + da * (sum(b') + depth * db) + db * sum(a').
@@ -72,6 +73,7 @@ class panel_product {
     staged_ = scratch_.add<std::int16_t>(wide_.planes() * block_rows_ * pitch_);
     panels_ = scratch_.add<std::int16_t>(columns * pitch_);
     column_terms_ = {scratch_, columns, true};
+    b_reach_ = scratch_.add<std::int64_t>(1);
     row_terms_ = scratch_.add<std::int64_t>(block_rows_);
     sums_ = scratch_.add<std::int32_t>(block_rows_ * block_columns);
     highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums_.count : 0);
@@ -136,6 +138,22 @@ class panel_product {
     }
     operands_.is_b_transposed ? pack_by_transposing(b, scratch) : pack_by_interleaving(b, scratch);
     if (a_offset() != 0 || wide_.is_needed()) find_column_terms(scratch);
+    if (wide_.is_needed()) *b_reach_.in(scratch) = reach_of_b(scratch);
+  }
+
+  /// The largest magnitude in the packed b, about its zero point. A batch of words holds half a panel's step.
+  REQUANT_FLATTEN std::int64_t reach_of_b(const std::byte* scratch) const noexcept {
+    std::int64_t reach = 0;
+    for (std::size_t column = 0; column < operands_.columns; column += lanes<Arch>) {
+      const std::int16_t* pairs = panels_.in(scratch) + column / width * panel_elements_ + 2 * (column % width);
+      extremes<Arch> found;
+      for (std::size_t step = 0; step < steps_.count; ++step) {
+        found.add(words::load_unaligned(pairs + step * 2 * width));
+      }
+      const code_range staged = found.range(2 * std::min(lanes<Arch>, operands_.columns - column));
+      reach = std::max(reach, magnitude({staged.min + b_offset(), staged.max + b_offset()}));
+    }
+    return reach;
   }
 
   void pack_by_transposing(const std::byte* b, std::byte* scratch) const noexcept {
@@ -206,10 +224,11 @@ class panel_product {
     return total;
   }
 
-  /// Finds db * sum(a') for each staged row. True if their sums fit int32, whatever b holds.
+  /// Finds db * sum(a') for each staged row. True if their sums are sure to fit int32.
   bool measure_rows(std::size_t rows, std::byte* scratch) const noexcept {
     if (b_offset() == 0 && !wide_.is_needed()) return true;
     const auto zero = static_cast<std::int16_t>(-a_offset());
+    const bool is_never_negative = operands_.a.zero_point == operands_.a.codes.min;
     std::int64_t heaviest = 0;
     for (std::size_t row = 0; row < rows; ++row) {
       const std::int16_t* a = staged_.in(scratch) + row * pitch_;
@@ -217,9 +236,10 @@ class panel_product {
       row_terms_.in(scratch)[row] = b_offset() * sum;
       if (!wide_.is_needed()) continue;
       // |a - zero| = 2 max(a, zero) - a - zero
-      heaviest = std::max(heaviest, 2 * sum_of_row(a, zero) - sum - static_cast<std::int64_t>(operands_.depth) * zero);
+      const std::int64_t raised = is_never_negative ? sum : sum_of_row(a, zero);
+      heaviest = std::max(heaviest, 2 * raised - sum - static_cast<std::int64_t>(operands_.depth) * zero);
     }
-    return heaviest * magnitude(operands_.b.relative_to(operands_.b.zero_point)) <= INT32_MAX;
+    return !wide_.is_needed() || heaviest * *b_reach_.in(scratch) <= INT32_MAX;
   }
 
   void cut_rows(std::size_t rows, std::byte* scratch) const noexcept {
@@ -296,6 +316,7 @@ class panel_product {
   section<std::int16_t> staged_;
   section<std::int16_t> panels_;
   initial_sums column_terms_;
+  section<std::int64_t> b_reach_;
   section<std::int64_t> row_terms_;
   section<std::int32_t> sums_;
   section<std::int32_t> highs_;
