@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include <requant/passes/optimize.hpp>
 #include <requant/quantize/quantize.hpp>
@@ -47,6 +49,23 @@ TEST_CASE("a Concat of one input is removed, and one of two is not") {
   optimize(changed);
   CHECK(operators_of(changed) == "Neg Concat");
   CHECK(agreement_db(original, changed, {net.noise(rows)}) > 100);
+}
+
+TEST_CASE("a sum with zeros is removed unless it adds an extent, and any other sum stays") {
+  const auto operators_with = [](const shape& input, tensor addend) {
+    network net;
+    const value_id sum = net.add("Add", {net.constant(std::move(addend)), net.add("Neg", {net.input(input)})});
+    graph model = net.ending_in({net.add("Softmax", {sum})});
+    optimize(model);
+    return operators_of(model);
+  };
+  CHECK(operators_with(rows, tensor(dtype::float32, rows)) == "Neg Softmax");
+  CHECK(operators_with(rows, tensor(dtype::float32, {16})) == "Neg Softmax");
+  CHECK(operators_with({dynamic_extent, 16}, tensor(dtype::float32, {1, 16})) == "Neg Softmax");
+  CHECK(operators_with({dynamic_extent, 16}, tensor(dtype::float32, rows)) == "Neg Add Softmax");
+  CHECK(operators_with({1, 16}, tensor(dtype::float32, rows)) == "Neg Add Softmax");
+  CHECK(operators_with(rows, tensor(dtype::float32, {1, 4, 16})) == "Neg Add Softmax");
+  CHECK(operators_with({4, 2}, tensor({2}, std::vector{0.0F, 1.0F})) == "Neg Add Softmax");
 }
 
 }  // namespace requant::test::needless_node_tests

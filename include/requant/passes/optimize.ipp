@@ -18,14 +18,15 @@ namespace requant {
 namespace detail {
 
 REQUANT_API void optimize_graph(graph& model, const registry& operators, std::span<const shape> example) {
-  static constexpr auto standard_patterns = std::array<pattern, 16>{settle_transpose<>,   settle_cast<>,
+  static constexpr auto standard_patterns = std::array<pattern, 17>{settle_transpose<>,   settle_cast<>,
                                                                     settle_softmax<>,     remove_identity,
                                                                     fold_declared_extent, merge_transposes,
                                                                     shape_of_transpose,   sink_transpose,
                                                                     matmul_to_linear,     fold_output_affine,
                                                                     fuse_padding,         fold_input_affine,
                                                                     fuse_clamp,           recognise_normalisation<>,
-                                                                    recognise_hypot<>,    fold_normalisation_affine<>};
+                                                                    recognise_hypot<>,    fold_normalisation_affine<>,
+                                                                    remove_zero_addend};
   // A sweep goes in order and so carries a change all the way down; real models settle in three or four.
   constexpr int most_sweeps = 32;
   annotate(model, operators, example);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
 
+#include <requant/graph/tensor_algorithms.hpp>
 #include <requant/ops/builtin.hpp>
 #include <requant/passes/simplify.hpp>
 
@@ -17,6 +19,22 @@ REQUANT_API bool remove_identity(node& root, graph_editor& edit) {
   const bool keeps_type =
       root.is<ops::cast>() && x.extents && root.as<ops::cast>().to == static_cast<std::int64_t>(x.type);
   return (root.is<ops::identity, ops::concat>() || keeps_type) && edit.bypass(root, root.inputs[0]);
+}
+
+REQUANT_API bool remove_zero_addend(node& root, graph_editor& edit) {
+  if (!root.is<ops::add>() || !has_form(root, 2) || is_clamped(root) || !edit.is_float(root.outputs[0])) return false;
+  for (std::size_t side = 0; side < 2; ++side) {
+    const value_id kept = root.inputs[1 - side];
+    const tensor* addend = edit.constant(root.inputs[side]);
+    const std::optional<shape>& extents = edit[kept].extents;
+    if (addend == nullptr || !extents || addend->rank() > extents->size()) continue;
+    if (!edit.is_float(kept) || !edit.is_float(root.inputs[side])) continue;
+    const auto fits = [](std::int64_t added, std::int64_t extent) { return added == 1 || added == extent; };
+    if (!std::ranges::equal(with_rank(addend->extents(), extents->size()), *extents, fits)) continue;
+    const auto is_zero = [](float number) { return number == 0; };
+    if (std::ranges::all_of(to_vector<float>(*addend), is_zero)) return edit.bypass(root, kept);
+  }
+  return false;
 }
 
 REQUANT_API bool fuse_clamp(node& root, graph_editor& edit) {
