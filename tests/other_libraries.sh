@@ -16,7 +16,12 @@ clang=(ccache clang++-19 -stdlib=libc++ -isystem /usr/include/eigen3)
 "${clang[@]}" "${flags[@]}" -c tests/package/consumer/implementation.cpp -o $out/library.o
 "${clang[@]}" "${flags[@]}" -DREQUANT_SEPARATE_COMPILATION -c examples/quantize_model.cpp -o $out/example.o
 "${clang[@]}" $out/{example,library}.o -o $out/example
-$out/example | grep -E '^[34][0-9]\.[0-9]+ dB'
+# Without optimisation all 128 samples would take a minute, so the example is shown the first 16.
+mkdir -p $out/examples/fashion
+cp examples/fashion/model.onnx $out/examples/fashion
+head -c $((128 + 16 * 28 * 28)) examples/fashion/calibration.npy | LC_ALL=C sed '1s/(128,/( 16,/' \
+  >$out/examples/fashion/calibration.npy
+(cd $out && ./example) | grep -E '^[34][0-9]\.[0-9]+ dB'
 
 echo "== libc++: threads, and numbers in text"
 "${clang[@]}" -std=c++20 -DREQUANT_SEPARATE_COMPILATION -Iinclude -Itests \

@@ -139,7 +139,7 @@ TEST_CASE(".tflite operators give LiteRT's results, on each instruction set and 
 }
 
 TEST_CASE(".tflite operators give TFLite Micro's results in its arithmetic") {
-  const auto cases = cases_in(fixtures / "micro.npz", tflite_arithmetic::micro);
+  static const auto cases = cases_in(fixtures / "micro.npz", tflite_arithmetic::micro);
   CHECK(cases.size() > 80);
   check_everywhere(cases);
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <iostream>
+#include <vector>
 
 #include <requant/analysis/summary.hpp>
 #include <requant/data/data_files.hpp>
@@ -24,7 +25,12 @@ int main(int count, char** words) {
 
   const std::filesystem::path folder = count > 1 ? words[1] : ".";
   const requant::graph model = requant::read_onnx(folder / "model.onnx", operators);
-  requant::data_files calibration(model, folder / "calibration.npy");
+  requant::data_files all_samples(model, folder / "calibration.npy");
+  std::vector<std::vector<requant::tensor>> few(16);  // this is built without optimisation
+  for (std::size_t i = 0; i < few.size(); ++i) {
+    few[i] = all_samples.sample(i);
+  }
+  requant::sample_list calibration(few);
   const requant::graph quantized = requant::quantize(model, calibration, {}, operators).model;
 
   constexpr std::size_t tried = 50;
