@@ -4832,7 +4832,9 @@ void align_block(std::span<std::int32_t> values, const alignment& operand, round
 
 /// a = operation(a, b)
 inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
-  const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
+  const auto apply = [&](auto function) {
+    std::transform(a.data(), a.data() + a.size(), b.data(), a.data(), function);
+  };
   switch (operation) {
     case combination::sum:
       return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p + q); });
@@ -5781,6 +5783,57 @@ struct convolution_parameters {
 
 }  // namespace requant::kernels
 
+// ---- requant/kernels/dense/extremes.hpp ----
+// The least and the greatest of staged int16 numbers.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// Keeps them for each lane, until they are asked for.
+template <vector_architecture Arch>
+class extremes {
+ public:
+  using words = batch<std::int16_t, Arch>;
+
+  REQUANT_ALWAYS_INLINE void add(words numbers) noexcept {
+    least_ = xsimd::min(least_, numbers);
+    greatest_ = xsimd::max(greatest_, numbers);
+  }
+
+  /// `count` is not 0.
+  REQUANT_ALWAYS_INLINE void add(const std::int16_t* numbers, std::size_t count) noexcept {
+    if (count < words::size) {
+      for (std::size_t i = 0; i < count; ++i) {
+        add(words(numbers[i]));
+      }
+      return;
+    }
+    for (std::size_t i = 0; i < count - words::size; i += words::size) {
+      add(words::load_unaligned(numbers + i));
+    }
+    add(words::load_unaligned(numbers + count - words::size));
+  }
+
+  /// Of the first `count` lanes, which is not 0.
+  code_range range(std::size_t count = words::size) const noexcept {
+    std::array<std::int16_t, words::size> lows;
+    std::array<std::int16_t, words::size> highs;
+    least_.store_unaligned(lows.data());
+    greatest_.store_unaligned(highs.data());
+    return {*std::min_element(lows.data(), lows.data() + count), *std::max_element(highs.data(), highs.data() + count)};
+  }
+
+ private:
+  words least_ = words(INT16_MAX);
+  words greatest_ = words(INT16_MIN);
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
 // ---- requant/kernels/dense/memory_layout.hpp ----
 // Carves arrays out of memory that the caller owns.
 
@@ -6134,6 +6187,9 @@ class stager {
     return {input, static_cast<std::int32_t>(input.codes.min) - std::numeric_limits<typename Arch::quad_byte>::min(),
             1};
   }
+
+  /// The codes that it is given must fit about the new origin.
+  constexpr stager shifted(std::int32_t shift) const noexcept { return {input_, origin_ + shift, staged_bytes_}; }
 
   constexpr std::int32_t origin() const noexcept { return origin_; }
   constexpr std::size_t source_bytes() const noexcept { return input_.element_bytes(); }
@@ -6533,6 +6589,36 @@ class tile {
     }
   }
 
+  /// Does at least one step, and moves `at.right` past those that it does.
+  template <class Sum>
+  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
+                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
+    do {
+      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
+      decltype(right_of(at, 0)) right[Width];
+      REQUANT_UNROLL(4)
+      for (std::size_t c = 0; c < Width; ++c) {
+        right[c] = right_of(at, c);
+      }
+      at.right += step_bytes;
+      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance(ceil_div(Width, 2));
+      REQUANT_UNROLL(6)
+      for (std::size_t r = 0; r < Rows; ++r) {
+        if (Width == 4 && r == 3) hold_back_loads();
+        const std::byte* word = left[r] + offset;
+        if constexpr (Width == 1) {
+          add_in_place(sums[r][0], Form::product(left_of(word, 0), right[0]));
+        } else {
+          REQUANT_UNROLL(2)
+          for (std::size_t c = 0; c < Width; c += 2) {
+            add_in_place(sums[r][c], sums[r][c + 1], Form::product(left_of(word, 0), right[c]),
+                         Form::product(left_of(word, 1), right[c + 1]));
+          }
+        }
+      }
+    } while (++step != end);
+  }
+
  private:
   using int16_lanes = batch<std::int16_t, Arch>;
 
@@ -6572,7 +6658,7 @@ class tile {
     }
   }
 
-  // Each of these does at least one step, and moves `at.right` past those that it does.
+  // These move `at.right` as `add_steps` does.
 
   REQUANT_ALWAYS_INLINE static void start_from_step(int32_lanes<Arch> (&sums)[Rows][Width], row_pointers left,
                                                     std::uint32_t step, tile_columns& at) noexcept {
@@ -6585,35 +6671,6 @@ class tile {
       }
     }
     at.right += step_bytes;
-  }
-
-  template <class Sum>
-  REQUANT_ALWAYS_INLINE static void add_steps(Sum (&sums)[Rows][Width], row_pointers left, const std::uint32_t* step,
-                                              const std::uint32_t* end, tile_columns& at, prefetcher& ahead) noexcept {
-    do {
-      const std::size_t offset = Form::moves_left ? opaque(at.left_offset + *step) : *step;
-      decltype(right_of(at, 0)) right[Width];
-      REQUANT_UNROLL(4)
-      for (std::size_t c = 0; c < Width; ++c) {
-        right[c] = right_of(at, c);
-      }
-      at.right += step_bytes;
-      if constexpr (Form::prefetches && Form::run_length == 1) ahead.advance(ceil_div(Width, 2));
-      REQUANT_UNROLL(6)
-      for (std::size_t r = 0; r < Rows; ++r) {
-        if (Width == 4 && r == 3) hold_back_loads();
-        const std::byte* word = left[r] + offset;
-        if constexpr (Width == 1) {
-          add_in_place(sums[r][0], Form::product(left_of(word, 0), right[0]));
-        } else {
-          REQUANT_UNROLL(2)
-          for (std::size_t c = 0; c < Width; c += 2) {
-            add_in_place(sums[r][c], sums[r][c + 1], Form::product(left_of(word, 0), right[c]),
-                         Form::product(left_of(word, 1), right[c + 1]));
-          }
-        }
-      }
-    } while (++step != end);
   }
 
   /// Runs of two steps, a row at a time.
@@ -6879,6 +6936,25 @@ class box_grid {
       }
     }
     return target;
+  }
+
+  /// Of a box that is staged as int16, with its padding.
+  REQUANT_FLATTEN code_range staged_range(const box& part, const std::byte* staged) const noexcept {
+    extremes<Arch> found;
+    for (std::size_t plane = 0; plane < depth_.extent(); ++plane) {
+      for (std::size_t row = 0; row < height_.extent(part.height); ++row) {
+        found.add(reinterpret_cast<const std::int16_t*>(staged + (plane * height_.extent() + row) * row_bytes()),
+                  width_.extent(part.width) * shape_.group_inputs());
+      }
+    }
+    return found.range();
+  }
+
+  /// The same grid, staged about another origin.
+  constexpr box_grid shifted(std::int32_t shift) const noexcept {
+    box_grid moved = *this;
+    moved.stager_ = stager_.shifted(shift);
+    return moved;
   }
 
  private:
@@ -7161,6 +7237,11 @@ class initial_sums {
     const auto [low, high] = sum_parts::of(sum);
     lows_.in(packed)[column] = low;
     if (highs_.count > 0) highs_.in(packed)[column] = high;
+  }
+
+  /// They must be wide.
+  std::int64_t at(std::size_t column, const std::byte* packed) const noexcept {
+    return sum_block{{}, lows(packed), 0, highs(packed)}.at(0, column);
   }
 
   const std::int32_t* lows(const std::byte* packed) const noexcept { return lows_.in(packed); }
@@ -8028,7 +8109,10 @@ class outlier_splitter {
   constexpr loads excess_of(std::span<const weight_word> words) const noexcept {
     loads total{};
     for (const weight_word& word : words) {
-      std::ranges::transform(total, loads_of(word), total.begin(), [](auto sum, auto load) { return sum + load; });
+      const loads own = loads_of(word);
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        total[i] += own[i];
+      }
     }
     for (std::int32_t& load : total) {
       load = std::max<std::int32_t>(load - limit_, 0);
@@ -8046,7 +8130,11 @@ class outlier_splitter {
       }
       return total;
     };
-    return static_cast<std::size_t>(std::ranges::max_element(words, {}, relief) - words.begin());
+    std::size_t best = 0;
+    for (std::size_t index = 1; index < words.size(); ++index) {
+      if (relief(words[index]) > relief(words[best])) best = index;
+    }
+    return best;
   }
 
   /// Removes as much of `word` as one step can multiply, and returns that.
@@ -8063,6 +8151,196 @@ class outlier_splitter {
 
   std::int32_t limit_;
   std::size_t run_length_;
+};
+
+}  // namespace requant::detail::dense::inline REQUANT_TARGET
+
+// ---- requant/kernels/dense/carried_sums.hpp ----
+// Sums of up to 48 bits in one pass over int16 weights.
+//
+// A tile sums in int32 for a run of steps, carries all but the low 16 bits of each sum to a high part, and goes on.
+// Two products can fill an int32. But few weights are near the largest, and a box of activations seldom fills their
+// range, so each run is as long as its own weights and its box allow.
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+namespace requant::detail::dense::inline REQUANT_TARGET {
+
+/// What one panel's tiles need besides their `tile_job`.
+struct carried_panel {
+  std::size_t column;
+  const std::uint8_t* run_lengths;
+  const std::int32_t* initial_lows;
+  const std::int32_t* initial_highs;
+  std::int32_t* highs;  ///< laid out as the job's sums
+};
+
+/// `Rows` rows of a whole panel. True if their sums fit int32.
+template <std::size_t Rows, class Arch>
+REQUANT_NOINLINE REQUANT_FLATTEN bool multiply_and_carry(const tile_job& job, const carried_panel& panel,
+                                                         std::size_t row) noexcept {
+  int32_lanes<Arch> low_bits(0xFFFF);
+  const std::byte* left[Rows];
+  int32_lanes<Arch> lows[Rows][2];
+  int32_lanes<Arch> highs[Rows][2];
+  REQUANT_UNROLL(6)
+  for (std::size_t r = 0; r < Rows; ++r) {
+    left[r] = job.left + job.rows[row + r];
+    REQUANT_UNROLL(2)
+    for (std::size_t c = 0; c < 2; ++c) {
+      lows[r][c] = load_int32(panel.initial_lows + c * lanes<Arch>, Arch{}) & low_bits;
+      highs[r][c] = load_int32(panel.initial_highs + c * lanes<Arch>, Arch{});
+    }
+  }
+
+  tile_columns at{0, job.right + panel.column / panel_columns<Arch> * job.right_panel_bytes, nullptr, nullptr};
+  prefetcher unused{};
+  const std::uint8_t* length = panel.run_lengths;
+  for (const std::uint32_t *step = job.steps.data(), *end = step + job.steps.size(); step != end; step += *length++) {
+    tile<int16_pairs<std::int16_t, Arch>, Rows, 2, Arch>::add_steps(lows, left, step, step + *length, at, unused);
+    keep_in_memory(low_bits);
+    keep_in_memory(highs);
+    REQUANT_UNROLL(6)
+    for (std::size_t r = 0; r < Rows; ++r) {
+      REQUANT_UNROLL(2)
+      for (std::size_t c = 0; c < 2; ++c) {
+        highs[r][c] += lows[r][c] >> 16;
+        lows[r][c] = lows[r][c] & low_bits;
+      }
+    }
+    keep_in_memory(highs);
+  }
+
+  const std::size_t stride = job.stride;
+  const wide_block<Arch> first{job.sums + row * stride + panel.column, panel.highs + row * stride + panel.column};
+  int32_lanes<Arch> excess(0);
+  REQUANT_UNROLL(6)
+  for (std::size_t r = 0; r < Rows; ++r) {
+    REQUANT_UNROLL(2)
+    for (std::size_t c = 0; c < 2; ++c) {
+      (lows[r][c] | highs[r][c] << 16).store_unaligned(first.sums + r * stride + c * lanes<Arch>);
+      highs[r][c].store_unaligned(first.highs + r * stride + c * lanes<Arch>);
+      excess = excess | (highs[r][c] + 0x8000);
+    }
+  }
+  return !xsimd::any((excess >> 16) != int32_lanes<Arch>(0));
+}
+
+/// A box of activations that is staged again, about the middle of its own range.
+struct centred_box {
+  std::int32_t shift = 0;  ///< of its origin
+  std::int64_t reach = 0;  ///< the largest magnitude that is left
+
+  static constexpr centred_box of(code_range staged) noexcept {
+    const std::int64_t middle = (staged.min + staged.max + 1) >> 1;
+    return {static_cast<std::int32_t>(middle), middle - staged.min};
+  }
+};
+
+/// The runs of a layer's panels, for boxes of the full reach, of half of it, and so on.
+template <vector_architecture Arch>
+class carried_summation {
+ public:
+  /// Narrower weights allow such long runs that the plain tile loop serves. A run of one step must be safe.
+  static constexpr bool applies(const input_format& input, const layer_bounds& bounds) noexcept {
+    return bounds.needs_int64() && !bounds.weights_fit(qint<8>::codes) && bounds.weights_fit(qint<16>::codes) &&
+           2 * full_reach(input) * magnitude(bounds.weights) <= largest_part;
+  }
+
+  constexpr carried_summation() = default;
+
+  constexpr carried_summation(memory_layout& packed, const input_format& input, std::size_t panels,
+                              std::size_t steps) noexcept
+      : reach_(full_reach(input)),
+        steps_(steps),
+        run_lengths_(packed.add<std::uint8_t>(panels * levels * steps)),
+        weight_totals_(packed.add<std::int64_t>(panels * width)) {}
+
+  /// `packed` starts as zeros.
+  void pack(std::size_t panel, const std::int16_t* weights, std::byte* packed) const noexcept {
+    for (std::size_t level = 0; level < levels; ++level) {
+      cut_into_runs(weights, reach_ >> level, run_lengths_.in(packed) + (panel * levels + level) * steps_);
+    }
+    std::int64_t* totals = weight_totals_.in(packed) + panel * width;
+    for (std::size_t word = 0; word < steps_ * width; ++word) {
+      totals[word % width] += weights[2 * word] + weights[2 * word + 1];
+    }
+  }
+
+  /// `job` starts at `first_panel`. Whole panels are stored, the last first, so whatever that spills into the next row
+  /// is overwritten. True if all sums fit int32.
+  bool multiply(const tile_job& job, std::size_t first_panel, centred_box left, const initial_sums& initial,
+                const std::byte* packed, std::int32_t* highs) const noexcept {
+    std::size_t level = 0;
+    while (level + 1 < levels && left.reach <= reach_ >> (level + 1)) {
+      ++level;
+    }
+    bool fits = true;
+    for (std::size_t index = ceil_div(job.columns, width); index-- > 0;) {
+      const std::size_t panel = first_panel + index;
+      std::array<std::int32_t, width> first_lows;
+      std::array<std::int32_t, width> first_highs;
+      for (std::size_t i = 0, column = panel * width; i < width; ++i, ++column) {
+        const auto sum = sum_parts::of(initial.at(column, packed) + left.shift * weight_totals_.in(packed)[column]);
+        first_lows[i] = sum.low;
+        first_highs[i] = sum.high;
+      }
+      const std::uint8_t* runs = run_lengths_.in(packed) + (panel * levels + level) * steps_;
+      fits = multiply_panel(job, {index * width, runs, first_lows.data(), first_highs.data(), highs}) && fits;
+    }
+    return fits;
+  }
+
+ private:
+  static constexpr std::size_t width = panel_columns<Arch>;
+  static constexpr std::size_t levels = 4;
+
+  /// With 16 registers, a taller tile would leave none for carrying.
+  static constexpr std::size_t tile_rows = Arch::tile_panels == 2 ? Arch::tile_rows : 4;
+
+  static constexpr std::int64_t full_reach(const input_format& input) noexcept {
+    return magnitude(input.relative_to(input.int16_origin()));
+  }
+
+  void cut_into_runs(const std::int16_t* weights, std::int64_t reach, std::uint8_t* length) const noexcept {
+    const std::int64_t limit = largest_part / std::max<std::int64_t>(reach, 1);
+    std::array<std::int32_t, width> run_loads{};
+    for (std::size_t step = 0; step < steps_; ++step, weights += 2 * width) {
+      std::array<std::int32_t, width> step_loads;
+      std::int32_t heaviest = 0;
+      for (std::size_t column = 0; column < width; ++column) {
+        step_loads[column] = std::abs(weights[2 * column]) + std::abs(weights[2 * column + 1]);
+        run_loads[column] += step_loads[column];
+        heaviest = std::max(heaviest, run_loads[column]);
+      }
+      if (heaviest > limit || *length == UINT8_MAX) {
+        run_loads = step_loads;
+        ++length;
+      }
+      ++*length;
+    }
+  }
+
+  static bool multiply_panel(const tile_job& job, const carried_panel& panel) noexcept {
+    bool fits = true;
+    std::size_t row = 0;
+    for (; row + tile_rows <= job.rows.size(); row += tile_rows) {
+      fits = multiply_and_carry<tile_rows, Arch>(job, panel, row) && fits;
+    }
+    for (; row < job.rows.size(); ++row) {
+      fits = multiply_and_carry<1, Arch>(job, panel, row) && fits;
+    }
+    return fits;
+  }
+
+  std::int64_t reach_ = 0;
+  std::size_t steps_ = 0;
+  section<std::uint8_t> run_lengths_;  ///< [panel][level], each with room for runs of one step
+  section<std::int64_t> weight_totals_;
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
@@ -8248,7 +8526,6 @@ REQUANT_FLATTEN void multiply_single_row_by_nibbles(const tile_job& job) noexcep
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <string_view>
 
 namespace requant::detail::dense::inline REQUANT_TARGET {
@@ -8264,7 +8541,8 @@ class panel_kernel {
   panel_kernel(const layer& source, const layer_bounds& bounds, std::size_t run_length) noexcept
       : group_outputs_(source.shape.group_outputs()),
         run_length_(run_length),
-        wide_(wide_summation::of(source.input, bounds)),
+        carries_(carried_summation<Arch>::applies(source.input, bounds)),
+        wide_(carries_ ? wide_summation{} : wide_summation::of(source.input, bounds)),
         weight_bits_(weight_bits_for(bounds)),
         block_columns_(block_columns_for(group_outputs_)),
         grid_(source.shape,
@@ -8282,17 +8560,18 @@ class panel_kernel {
     const std::size_t sums = grid_.box_pixels() * block_columns_;
     rows_ = packed_.add<std::uint32_t>(grid_.box_pixels());
     steps_ = packed_.add<std::uint32_t>(order_.steps());
-    initial_ = {packed_, columns, wide_.is_needed()};
-    run_steps_ = packed_.add<std::size_t>(wide_.is_needed() ? 1 : 0);
+    initial_ = {packed_, columns, has_wide_sums()};
+    if (carries_) carried_ = {packed_, source.input, columns / width, order_.steps()};
     panels_ = packed_.add<std::byte>(weight_bits_ == 4 ? plane_bytes_ / 2 : plane_bytes_ * wide_.planes());
     staged_ = scratch_.add<std::byte>(grid_.box_bytes());
     sums_ = scratch_.add<std::int32_t>(sums);
-    highs_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
+    highs_ = scratch_.add<std::int32_t>(has_wide_sums() ? sums : 0);
     parts_ = scratch_.add<std::int32_t>(wide_.is_needed() ? sums : 0);
     unpacked_ = scratch_.add<std::byte>(unpacks() ? ceil_div(block_columns_, width) * panel_bytes_ : 0);
   }
 
   std::string_view name() const noexcept {
+    if (carries_) return "widen-carry";
     if (wide_.is_needed()) return wide_.planes() > 1 ? "widen-planes" : "widen-int48";
     if (grid_.boxes() == 1 && streams(grid_.at(0).pixels())) return run_length_ == 0 ? "widen-vector" : "bytes-vector";
     if (run_length_ == 0) return "widen";
@@ -8300,7 +8579,7 @@ class panel_kernel {
     return names[static_cast<std::size_t>(std::countr_zero(run_length_))];
   }
 
-  bool has_wide_sums() const noexcept { return wide_.is_needed(); }
+  bool has_wide_sums() const noexcept { return carries_ || wide_.is_needed(); }
   std::size_t group_columns() const noexcept { return group_outputs_; }
   std::size_t packed_bytes() const noexcept { return packed_.bytes(); }
   std::size_t scratch_bytes() const noexcept { return scratch_.bytes(); }
@@ -8323,7 +8602,9 @@ class panel_kernel {
       initial_.pack(column, source.initial_sum(channel, grid_.staging().origin()), packed);
       pack_column(source.weights_of(channel), column, panels_.in(packed));
     }
-    if (wide_.is_needed()) *run_steps_.in(packed) = longest_safe_run(source.input, panels_.in(packed));
+    for (std::size_t panel = 0; carries_ && panel < source.shape.groups * group_panels_; ++panel) {
+      carried_.pack(panel, reinterpret_cast<const std::int16_t*>(panels_.in(packed) + panel * panel_bytes_), packed);
+    }
   }
 
   void run(std::size_t index, const task_memory& memory, const sum_consumer& consumer) const noexcept {
@@ -8336,6 +8617,12 @@ class panel_kernel {
                  .right_panel_bytes = unpacks() ? panel_bytes_ : stored_panel_bytes(),
                  .sums = sums_.in(memory.scratch),
                  .run_length = std::max<std::size_t>(run_length_, 1)};
+    centred_box centred;
+    if (carries_) {
+      centred = centred_box::of(grid_.staged_range(part, job.left));
+      job.left =
+          grid_.shifted(centred.shift).stage(part, task.group, memory.x, staged_.in(memory.scratch), read_bytes());
+    }
     for (std::size_t column = task.first_column; column < task.end_column; column += block_columns_) {
       const std::size_t panel = task.group * group_panels_ + column / width;
       job.columns = std::min(block_columns_, task.end_column - column);
@@ -8348,10 +8635,10 @@ class panel_kernel {
       }
       sum_block block{{part.first_pixel, part.pixels(), first_channel + column, job.columns}, job.sums, job.stride};
       job.initial = initial_.lows(memory.packed) + panel * width;
-      if (wide_.is_needed()) {
-        block.highs = multiply_wide(job, initial_.highs(memory.packed) + panel * width, memory);
-      } else {
+      if (!has_wide_sums()) {
         tiles(part.pixels())(job);
+      } else if (!multiply_wide(job, panel, centred, memory)) {
+        block.highs = highs_.in(memory.scratch);
       }
       consumer.store(block);
     }
@@ -8415,46 +8702,14 @@ class panel_kernel {
                               : &multiply_tiles<int16_pairs<std::int8_t, Arch>, Arch>;
   }
 
-  /// Gives the `highs` of the block.
-  const std::int32_t* multiply_wide(tile_job job, const std::int32_t* initial_highs,
-                                    const task_memory& memory) const noexcept {
+  /// `job` starts at `panel`. True if its sums fit int32.
+  bool multiply_wide(tile_job job, std::size_t panel, centred_box left, const task_memory& memory) const noexcept {
     const wide_block<Arch> totals{job.sums, highs_.in(memory.scratch)};
-    totals.start(job.initial, initial_highs, job.rows.size(), job.columns);
+    if (carries_) return carried_.multiply(job, panel, left, initial_, memory.packed, totals.highs);
+    totals.start(job.initial, initial_.highs(memory.packed) + panel * width, job.rows.size(), job.columns);
     job.sums = parts_.in(memory.scratch);
-    const wide_job parts{0, plane_bytes_, step_bytes_, *run_steps_.in(memory.packed)};
-    return wide_.multiply(tiles(job.rows.size()), job, parts, totals) ? nullptr : totals.highs;
-  }
-
-  /// Few weights are near the largest, so those at hand allow a run several times as long as any would.
-  std::size_t longest_safe_run(const input_format& input, const std::byte* panels) const noexcept {
-    constexpr std::size_t long_enough = 128;
-    const std::int64_t reach = magnitude(input.relative_to(grid_.staging().origin()));
-    std::size_t steps = wide_.run_steps();
-    while (weight_bits_ == 16 && wide_.planes() == 1 && steps < std::min(long_enough, order_.steps()) &&
-           heaviest_run(panels, 2 * steps) * reach <= largest_part) {
-      steps *= 2;
-    }
-    return steps;
-  }
-
-  /// The greatest sum of magnitudes of one column's int16 weights in a run of `steps`.
-  std::int64_t heaviest_run(const std::byte* panels, std::size_t steps) const noexcept {
-    std::int32_t heaviest = 0;
-    for (const std::byte* panel = panels; panel != panels + plane_bytes_; panel += panel_bytes_) {
-      const auto* weights = reinterpret_cast<const std::int16_t*>(panel);
-      for (std::size_t first = 0; first < order_.steps(); first += steps) {
-        std::array<std::int32_t, 2 * width> loads{};
-        for (std::size_t step = first; step < std::min(first + steps, order_.steps()); ++step) {
-          for (std::size_t i = 0; i < loads.size(); ++i) {
-            loads[i] += std::abs(weights[step * loads.size() + i]);
-          }
-        }
-        for (std::size_t column = 0; column < width; ++column) {
-          heaviest = std::max(heaviest, loads[2 * column] + loads[2 * column + 1]);
-        }
-      }
-    }
-    return heaviest;
+    const wide_job parts{0, plane_bytes_, step_bytes_, wide_.run_steps()};
+    return wide_.multiply(tiles(job.rows.size()), job, parts, totals);
   }
 
   /// Of 4 bits, two batches share one: low halves, high halves.
@@ -8513,7 +8768,8 @@ class panel_kernel {
 
   std::size_t group_outputs_;
   std::size_t run_length_;
-  wide_summation wide_;
+  bool carries_;
+  wide_summation wide_;  ///< for wide sums that are not carried
   int weight_bits_;
   std::size_t block_columns_;
   box_grid<Arch> grid_;
@@ -8528,7 +8784,7 @@ class panel_kernel {
   section<std::uint32_t> rows_;
   section<std::uint32_t> steps_;
   initial_sums initial_;
-  section<std::size_t> run_steps_;
+  carried_summation<Arch> carried_;
   section<std::byte> panels_;
 
   memory_layout scratch_;
@@ -13897,10 +14153,10 @@ inline void multiply_block_in_float(std::span<std::int32_t> a, std::span<const s
                                     const product_parameters& parameters) noexcept {
   const auto scale = static_cast<float>(parameters.scale.value());
   const std::int32_t zero_point = parameters.codes.y.zero_point;
-  std::ranges::transform(a, b, a.begin(), [=](std::int64_t p, std::int64_t q) {
-    const float steps = std::clamp(static_cast<float>(p * q) * scale, -0x1p29F, 0x1p29F);
-    return static_cast<std::int32_t>(round_half_even(steps + static_cast<float>(zero_point)) - zero_point);
-  });
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const float steps = std::clamp(static_cast<float>(std::int64_t{a[i]} * b[i]) * scale, -0x1p29F, 0x1p29F);
+    a[i] = static_cast<std::int32_t>(round_half_even(steps + static_cast<float>(zero_point)) - zero_point);
+  }
 }
 
 /// 8-bit codes of one type with one rounding, in one pass. Returns how many elements it did.
@@ -15403,7 +15659,6 @@ struct gate_kernels {
 // ---- requant/kernels/table/gates.ipp ----
 // Fills the section of gates.hpp.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -15429,10 +15684,13 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
     return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
   };
   if (curve.slope_below == q16{} && curve.slope_above == q16{}) {
-    std::ranges::transform(values, values.begin(), bend);
+    for (q16& x : values) {
+      x = bend(x);
+    }
   } else {
-    std::ranges::transform(values, values.begin(),
-                           [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
+    for (q16& x : values) {
+      x = bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above);
+    }
   }
 }
 
@@ -18247,9 +18505,13 @@ class copy_plan {
 
   /// The two innermost loops are those along which the target and the source are dense, where both exist.
   void choose_plane(plane_loops loops) noexcept {
-    const std::span outer = std::span(axes_).first(rank_).subspan(1);
-    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &copy_axis::from_step);
-    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
+    std::size_t dense = 1;
+    while (dense < rank_ && axes_[dense].from_step != static_cast<std::ptrdiff_t>(run_bytes_)) {
+      ++dense;
+    }
+    for (; dense < rank_ && dense > 1; --dense) {
+      std::swap(axes_[dense], axes_[dense - 1]);
+    }
 
     copy_plane_ = loops.transposing(run_bytes_, axes_[1], axes_[0]);
     if (copy_plane_ != nullptr) return;
@@ -19023,10 +19285,11 @@ namespace kernels::inline REQUANT_TARGET {
 /// One row. `kept` is null, or has a boolean for each score. A row that keeps nothing is uniform.
 REQUANT_LAZY void wide_softmax(std::span<const wide_real> x, const bool* kept, bool gives_logarithm,
                                std::span<wide_real> y) noexcept {
+  wide_real peak = -wide_real::greatest();
   for (std::size_t i = 0; i < x.size(); ++i) {
     y[i] = kept == nullptr || kept[i] ? x[i] : -wide_real::greatest();
+    peak = std::max(peak, y[i]);
   }
-  const wide_real peak = std::ranges::max(y);
   wide_real sum = 0;
   for (wide_real& score : y) {
     const wide_real term = detail::math::exp(score - peak);

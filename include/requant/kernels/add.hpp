@@ -102,7 +102,9 @@ void align_block(std::span<std::int32_t> values, const alignment& operand, round
 
 /// a = operation(a, b)
 inline void combine_aligned(combination operation, std::span<std::int32_t> a, std::span<std::int32_t> b) noexcept {
-  const auto apply = [&](auto function) { std::transform(a.begin(), a.end(), b.begin(), a.begin(), function); };
+  const auto apply = [&](auto function) {
+    std::transform(a.data(), a.data() + a.size(), b.data(), a.data(), function);
+  };
   switch (operation) {
     case combination::sum:
       return apply([](std::uint32_t p, std::uint32_t q) { return static_cast<std::int32_t>(p + q); });

@@ -81,9 +81,13 @@ class copy_plan {
 
   /// The two innermost loops are those along which the target and the source are dense, where both exist.
   void choose_plane(plane_loops loops) noexcept {
-    const std::span outer = std::span(axes_).first(rank_).subspan(1);
-    const auto dense = std::ranges::find(outer, static_cast<std::ptrdiff_t>(run_bytes_), &copy_axis::from_step);
-    if (dense != outer.end()) std::rotate(outer.begin(), dense, dense + 1);
+    std::size_t dense = 1;
+    while (dense < rank_ && axes_[dense].from_step != static_cast<std::ptrdiff_t>(run_bytes_)) {
+      ++dense;
+    }
+    for (; dense < rank_ && dense > 1; --dense) {
+      std::swap(axes_[dense], axes_[dense - 1]);
+    }
 
     copy_plane_ = loops.transposing(run_bytes_, axes_[1], axes_[0]);
     if (copy_plane_ != nullptr) return;

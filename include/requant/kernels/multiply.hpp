@@ -74,10 +74,10 @@ inline void multiply_block_in_float(std::span<std::int32_t> a, std::span<const s
                                     const product_parameters& parameters) noexcept {
   const auto scale = static_cast<float>(parameters.scale.value());
   const std::int32_t zero_point = parameters.codes.y.zero_point;
-  std::ranges::transform(a, b, a.begin(), [=](std::int64_t p, std::int64_t q) {
-    const float steps = std::clamp(static_cast<float>(p * q) * scale, -0x1p29F, 0x1p29F);
-    return static_cast<std::int32_t>(round_half_even(steps + static_cast<float>(zero_point)) - zero_point);
-  });
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const float steps = std::clamp(static_cast<float>(std::int64_t{a[i]} * b[i]) * scale, -0x1p29F, 0x1p29F);
+    a[i] = static_cast<std::int32_t>(round_half_even(steps + static_cast<float>(zero_point)) - zero_point);
+  }
 }
 
 /// 8-bit codes of one type with one rounding, in one pass. Returns how many elements it did.

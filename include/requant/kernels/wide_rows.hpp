@@ -58,10 +58,11 @@ namespace kernels::inline REQUANT_TARGET {
 /// One row. `kept` is null, or has a boolean for each score. A row that keeps nothing is uniform.
 REQUANT_LAZY void wide_softmax(std::span<const wide_real> x, const bool* kept, bool gives_logarithm,
                                std::span<wide_real> y) noexcept {
+  wide_real peak = -wide_real::greatest();
   for (std::size_t i = 0; i < x.size(); ++i) {
     y[i] = kept == nullptr || kept[i] ? x[i] : -wide_real::greatest();
+    peak = std::max(peak, y[i]);
   }
-  const wide_real peak = std::ranges::max(y);
   wide_real sum = 0;
   for (wide_real& score : y) {
     const wide_real term = detail::math::exp(score - peak);

@@ -15,7 +15,9 @@ namespace requant {
 REQUANT_API bool is_simulated_scheme(const std::string& scheme);
 
 /// Calibrates `model` on `data`, converts it to integers, and measures the result on samples that it holds aside.
-REQUANT_API quantize_result quantize(graph model, data_source& data, const quantize_options& options = {},
+REQUANT_API quantize_result quantize(const graph& model, data_source& data, const quantize_options& options = {},
+                                     const registry& operators = builtin_operators());
+REQUANT_API quantize_result quantize(graph&& model, data_source& data, const quantize_options& options = {},
                                      const registry& operators = builtin_operators());
 
 /// The same model, bit for bit, from the statistics of those samples. The default scheme and budgets check their

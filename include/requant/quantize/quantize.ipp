@@ -235,7 +235,13 @@ REQUANT_API bool is_simulated_scheme(const std::string& scheme) {
   return detail::parse_scheme(scheme).simulated.has_value();
 }
 
-REQUANT_API quantize_result quantize(graph model, data_source& data, const quantize_options& options,
+// The copy is made here, since its code would take a tenth of a caller's time to compile.
+REQUANT_API quantize_result quantize(const graph& model, data_source& data, const quantize_options& options,
+                                     const registry& operators) {
+  return quantize(graph(model), data, options, operators);
+}
+
+REQUANT_API quantize_result quantize(graph&& model, data_source& data, const quantize_options& options,
                                      const registry& operators) {
   const scoped_limits own;
   const detail::model_scheme named = detail::scheme_asked_for(options, true);

@@ -73,7 +73,10 @@ class outlier_splitter {
   constexpr loads excess_of(std::span<const weight_word> words) const noexcept {
     loads total{};
     for (const weight_word& word : words) {
-      std::ranges::transform(total, loads_of(word), total.begin(), [](auto sum, auto load) { return sum + load; });
+      const loads own = loads_of(word);
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        total[i] += own[i];
+      }
     }
     for (std::int32_t& load : total) {
       load = std::max<std::int32_t>(load - limit_, 0);
@@ -91,7 +94,11 @@ class outlier_splitter {
       }
       return total;
     };
-    return static_cast<std::size_t>(std::ranges::max_element(words, {}, relief) - words.begin());
+    std::size_t best = 0;
+    for (std::size_t index = 1; index < words.size(); ++index) {
+      if (relief(words[index]) > relief(words[best])) best = index;
+    }
+    return best;
   }
 
   /// Removes as much of `word` as one step can multiply, and returns that.

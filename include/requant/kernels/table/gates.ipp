@@ -1,7 +1,6 @@
 // Fills the section of gates.hpp.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -30,10 +29,13 @@ inline void apply_gate_curve(gate_curve curve, std::span<q16> values) noexcept {
     return q16::of_units(table((x.units + (1 << in) / 2) >> in) << out);
   };
   if (curve.slope_below == q16{} && curve.slope_above == q16{}) {
-    std::ranges::transform(values, values.begin(), bend);
+    for (q16& x : values) {
+      x = bend(x);
+    }
   } else {
-    std::ranges::transform(values, values.begin(),
-                           [&](q16 x) { return bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above); });
+    for (q16& x : values) {
+      x = bend(x) + x * (x < q16{} ? curve.slope_below : curve.slope_above);
+    }
   }
 }
 
