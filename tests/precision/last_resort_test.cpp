@@ -63,6 +63,18 @@ TEST_CASE_FIXTURE(pooled_powers, "a named scheme takes no floats, and warns that
   CHECK(mentions(result.warnings, "the result is poor"));
 }
 
+TEST_CASE_FIXTURE(pooled_powers, "tensors that wreck a model only when they are rounded together are left unrounded") {
+  // Where one of two equal powers rounds to zero, the logarithm of their sum falls by 0.7. Where both do, by 20 or
+  // more.
+  network pair;
+  const auto pooled = [&] { return pair.add("AveragePool", {pair.input({1, 9, 8})}, {{"kernel_shape", shape{2}}}); };
+  const value_id sum = pair.add("Add", {pooled(), pooled()});
+  const graph joined = pair.ending_in({pair.add("Log", {pair.add("Add", {sum, pair.number(1e-20F)})})});
+  const auto equal_powers = [&] { return std::vector(2, sample().front()); };
+  sample_list pairs = drawn(32, equal_powers);
+  CHECK(agreement_db(joined, quantize(joined, pairs).model, equal_powers()) > 30);
+}
+
 TEST_CASE_FIXTURE(pooled_powers, "no floats are taken where wide numbers will do") {
   network direct;
   const value_id level = direct.add("Log", {direct.input({1, 9, 8})});

@@ -11,6 +11,11 @@
 
 namespace requant::detail {
 
+/// The noise that would leave a model at `sqnr_db`, on the scale of a verdict's noise.
+REQUANT_LAZY double noise_at(double sqnr_db, const verdict& judged) {
+  return judged.noise * std::pow(10, (judged.worst_db - sqnr_db) / 10);
+}
+
 /// The steps off the ladder that do most for `made`, which has 16 bits everywhere. Wide numbers in light nodes come
 /// first. Heavy nodes, and at last floats, are for a model that is still wrecked, and only if the others would do
 /// little.
@@ -30,13 +35,15 @@ REQUANT_API widening_steps precision_search::unrounding_steps(const trial& made,
     if (made.judged.sqnr_db < poor_db && total_gain(dearer) > 5 * total_gain(steps)) steps = std::move(dearer);
   }
 
+  if (steps.empty()) return {};
+
   // A site of a thousandth of the noise waits until the great ones are gone, and it can be measured.
+  constexpr double least_share = 1e-3;
   double left = total_noise(sites);
-  const double negligible =
-      std::max(made.judged.noise * std::pow(10, (made.judged.worst_db - roomy_db) / 10), 1e-3 * left);
+  const double negligible = std::max(noise_at(roomy_db, made.judged), least_share * left);
+  const double least_gain = std::max(negligible / static_cast<double>(sites.size()), least_share * steps.front().gain);
   std::size_t count = 0;
-  while (count < steps.size() && left > negligible &&
-         steps[count].gain > negligible / static_cast<double>(sites.size())) {
+  while (count < steps.size() && left > negligible && steps[count].gain > least_gain) {
     left -= steps[count++].gain;
   }
   steps.resize(count);
@@ -119,7 +126,10 @@ REQUANT_API bool precision_search::mend_ranges(const search_terms& terms) {
        ++round) {
     const std::vector<rounding_site> sites = ranked_sites(probe, terms, wide_bits + 1);
     const widening_steps steps = unrounding_steps(probe, sites, terms);
-    if (steps.empty() || 4 * total_noise(sites) < probe.judged.noise) break;
+    // The sites must account for much of the noise. That of a wrecked model can be far more than the sum of its parts.
+    const double least_noise =
+        probe.judged.sqnr_db < poor_db ? noise_at(sound_db, probe.judged) : probe.judged.noise / 4;
+    if (steps.empty() || total_noise(sites) < least_noise) break;
     tried = with_steps(std::move(tried), steps);
     probe = attempt(with_steps(std::move(probe.choices), steps));
     if (probe.is_made()) probe = at_full_width(probe, terms);
