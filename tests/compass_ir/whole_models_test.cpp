@@ -163,6 +163,22 @@ TEST_CASE("outliers leave LayerNorm and Softmax right in the other rows") {
   CHECK(pooled_db(model, integers, quiet, 1) > 36);
 }
 
+TEST_CASE("a quantized normalisation keeps its epsilon, in rows far quieter than the range") {
+  // Beside a peak of 1, the other row has a variance of 0.001^2 / 3. Without epsilon it comes out 5.6 times too loud.
+  network net;
+  const graph model = net.ending_in(
+      {net.add("LayerNormalization", {net.input({1, 2, 64}), net.weights({64}, 0.5, 1.5)}, {{"epsilon", 1e-5F}})});
+  std::vector<std::vector<tensor>> all(32);
+  for (std::vector<tensor>& sample : all) {
+    sample = {net.noise({1, 2, 64})};
+    std::ranges::for_each(sample[0].values<float>().first(64), [](float& number) { number /= 1000; });
+  }
+  sample_list samples(all);
+  const quantize_options words{.scheme = "w8a16", .arithmetic = arithmetic_kind::compass};
+  CHECK(pooled_db(model, quantize(model, samples, with_compass_layers(words)).model, samples, 0) > 30);
+  CHECK(pooled_db(model, as_zhouyi_ir(model, samples), samples, 0) > 30);
+}
+
 TEST_CASE("a transposed output is converted by the host") {
   network net;
   const value_id y = net.conv(net.input({1, 3, 4, 4}), {2, 1, 1, 3});

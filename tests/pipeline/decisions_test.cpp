@@ -25,6 +25,16 @@ graph guarded_softmax(dtype mask_type, float hidden) {
 
 }  // namespace
 
+TEST_CASE("the warning tells when a target's rewrites made the result poor") {
+  network net;
+  const graph model = net.ending_in({net.add("Linear", {net.input({1, 16}), net.weights({10, 16})})});
+  sample_list data = net.samples(16, {1, 16});
+  const graph coarse = quantize(model, data, {.scheme = "w2a3", .arithmetic = arithmetic_kind::tflite}).model;
+  quantize_options options{.scheme = "w8a8"};
+  options.target.lower = [&](const auto&...) { return graph(coarse); };
+  CHECK(quantize(model, data, options).warnings.at(0).ends_with(" dB before the target's own layers and rewrites"));
+}
+
 TEST_CASE("a model that ends in ArgMax is judged by its scores, and keeps its own outputs") {
   network net;
   const value_id scores = net.add("Linear", {net.input({1, 16}), net.weights({10, 16})});

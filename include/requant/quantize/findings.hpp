@@ -111,13 +111,16 @@ REQUANT_LAZY std::vector<measured_advice> measure_advice(const precision_search&
 }
 
 /// Names the worst sites, and the fewest of `steps` that were seen to gain much, if any do.
-REQUANT_LAZY std::string poor_result_warning(const precision_search& search, const verdict& reached,
+REQUANT_LAZY std::string poor_result_warning(const precision_search& search, const verdict& reached, bool is_rewritten,
                                              std::span<const rounding_site> ranked, const widening_steps& steps) {
   constexpr std::size_t most_named = 5;
   constexpr double much_db = 6;
   std::string warning = text("the result is poor, at ", std::lround(reached.worst_db), " dB");
   if (reached.worst_db < reached.sqnr_db) warning += " on longer or shorter inputs";
-  if (reached.worst_db < search.best().judged.worst_db - much_db) {
+  const double searched_db = search.best().judged.worst_db;
+  if (reached.worst_db < searched_db - much_db) {
+    if (is_rewritten)
+      return text(warning, "; it was ", std::lround(searched_db), " dB before the target's own layers and rewrites");
     return warning + "; the samples held aside go far beyond the ranges of the others";
   }
   if (!ranked.empty())
@@ -128,8 +131,7 @@ REQUANT_LAZY std::string poor_result_warning(const precision_search& search, con
     options += " " + layer_option(advice_for(steps[count - 1], 0).setting);
     const double figure =
         search.attempt(search.with_steps(search.best().choices, std::span(steps).first(count))).judged.worst_db;
-    if (figure >= search.best().judged.worst_db + much_db)
-      return text(warning, ";", options, " gave ", std::lround(figure), " dB");
+    if (figure >= searched_db + much_db) return text(warning, ";", options, " gave ", std::lround(figure), " dB");
   }
   return warning;
 }

@@ -171,7 +171,7 @@ REQUANT_LAZY void judge_result(precision_search& search, calibration& calibrated
   const std::vector<rounding_site> ranked = search.ranked_sites({});
   const widening_steps steps = steps_to_advise(ranked, options);
   if (is_poor) {
-    const std::string warning = poor_result_warning(search, reached, ranked, steps);
+    const std::string warning = poor_result_warning(search, reached, is_changed, ranked, steps);
     require(!options.target.takes_only_codes || !options.scheme.empty() || search.holds_in_16_bits(),
             "the model has numbers that no range of 16 bits holds, and the target takes nothing wider: ", warning);
     result.warnings.push_back(warning);

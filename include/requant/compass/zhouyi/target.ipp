@@ -7,9 +7,9 @@
 #include <string>
 #include <utility>
 
+#include <requant/compass/ir/epsilon.hpp>
 #include <requant/compass/ir/exporter.hpp>
 #include <requant/compass/ir/restate.hpp>
-#include <requant/compass/zhouyi/epsilon.hpp>
 #include <requant/compass/zhouyi/passes.hpp>
 #include <requant/compass/zhouyi/suppression.hpp>
 #include <requant/compass/zhouyi/target.hpp>
@@ -77,7 +77,7 @@ REQUANT_API lowering_target zhouyi_target(const zhouyi_options& options, const r
   passes.insert(
       passes.end(),
       {recoding_pass("centre-16-bit-codes", centred_if_wide<>),
-       inexact(pattern_pass("spell-out-epsilon", 0, spell_out_epsilon<>)),
+       inexact(pattern_pass("spell-out-epsilon", 0, compass::spell_out_epsilon<>)),
        inexact(pattern_pass("decompose-activation", 0, decompose)),
        inexact(pattern_pass("resize-to-convolution", 0, convolve)), unifying_pass(options.unify),
        pattern_pass("sink-dequantize", 0, litert::sink_dequantize<>),

@@ -12,11 +12,11 @@
 #include <requant/ops/qdq/codes.hpp>
 #include <requant/targets/common/editing.hpp>
 
-namespace requant::detail::zhouyi {
+namespace requant::detail::compass {
 
 /// Together, x, x + d and x - d have the mean of x, and its variance plus 2 d^2 / 3. So the three are normalised as one
 /// with d = sqrt(1.5 epsilon), and the first is kept. That is three times the work, so it is done only where the root
-/// of epsilon is more than half a step of 8-bit codes over the input's range.
+/// of epsilon is more than half a step of the input. Words count as 12 bits, since few rows are quieter than that step.
 REQUANT_LAZY bool spell_out_epsilon(node& root, graph_editor& edit) {
   if (!root.is<ops::group_normalization, ops::layer_normalization, ops::rms_normalization>() ||
       root.outputs.size() != 1)
@@ -26,7 +26,8 @@ REQUANT_LAZY bool spell_out_epsilon(node& root, graph_editor& edit) {
   const auto op = root.as<normalised_rows>();
   const real_range held = range_of(*x.quantized);
   const float peak = std::max(-held.min, held.max);
-  if (std::sqrt(op.epsilon) <= peak / 256) return false;
+  const float steps = x.quantized->codes.bits() > 8 ? 4096 : 256;
+  if (std::sqrt(op.epsilon) <= peak / steps) return false;
 
   const bool has_rows = !root.is<ops::group_normalization>();
   const std::size_t axis = has_rows ? resolve_axis(op.axis, x.extents->size()) : 1;
@@ -47,4 +48,4 @@ REQUANT_LAZY bool spell_out_epsilon(node& root, graph_editor& edit) {
   return true;
 }
 
-}  // namespace requant::detail::zhouyi
+}  // namespace requant::detail::compass
