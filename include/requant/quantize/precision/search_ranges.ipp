@@ -126,10 +126,10 @@ REQUANT_API bool precision_search::mend_ranges(const search_terms& terms) {
        ++round) {
     const std::vector<rounding_site> sites = ranked_sites(probe, terms, wide_bits + 1);
     const widening_steps steps = unrounding_steps(probe, sites, terms);
-    // The sites must account for much of the noise. That of a wrecked model can be far more than the sum of its parts.
+    // The steps must account for much of the noise. That of a wrecked model can be far more than the sum of its parts.
     const double least_noise =
         probe.judged.sqnr_db < poor_db ? noise_at(sound_db, probe.judged) : probe.judged.noise / 4;
-    if (steps.empty() || total_noise(sites) < least_noise) break;
+    if (steps.empty() || total_gain(steps) < least_noise) break;
     tried = with_steps(std::move(tried), steps);
     probe = attempt(with_steps(std::move(probe.choices), steps));
     if (probe.is_made()) probe = at_full_width(probe, terms);
