@@ -104,7 +104,8 @@ REQUANT_LAZY class restater {
 REQUANT_LAZY void restate_graph(graph& part, bool is_whole, const registry& operators,
                                 std::vector<std::string>& replaced) {
   fix_shapes(part, operators);
-  if (sweep_nodes(part, operators, &spell_out_epsilon<>)) fix_shapes(part, operators);
+  const auto keep_epsilon = [](node& root, graph_editor& edit) { return spell_out_epsilon(root, edit); };
+  if (sweep_nodes(part, operators, keep_epsilon)) fix_shapes(part, operators);
   const auto share_codes = [&](node& root, graph_editor& edit) {
     if (!is_whole || !share_input_codes(root, edit)) return false;
     replaced.push_back(root.name);
