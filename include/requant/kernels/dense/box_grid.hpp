@@ -59,6 +59,7 @@ class box_grid {
                      std::size_t unit) noexcept
       : shape_(flattened(shape)),
         stager_(staging),
+        channels_(shape.group_inputs()),
         depth_(staged_axis::of(shape_.space.depth, 1)),
         height_(staged_axis::of(shape_.space.height,
                                 even_share(shape_.space.height.output, pixels / shape_.space.width.output))),
@@ -90,7 +91,7 @@ class box_grid {
             (plane * height.output + y) * width.output + x};
   }
 
-  constexpr std::size_t pixel_bytes() const noexcept { return shape_.group_inputs() * stager_.staged_bytes(); }
+  constexpr std::size_t pixel_bytes() const noexcept { return channels_ * stager_.staged_bytes(); }
   constexpr std::size_t row_bytes() const noexcept { return width_.extent() * pixel_bytes(); }
   constexpr std::size_t box_bytes() const noexcept { return depth_.extent() * height_.extent() * row_bytes(); }
 
@@ -100,7 +101,7 @@ class box_grid {
                                       pixel % width_.outputs * width_.stride * pixel_bytes());
   }
 
-  constexpr std::size_t segment_terms() const noexcept { return segment_taps() * shape_.group_inputs(); }
+  constexpr std::size_t segment_terms() const noexcept { return segment_taps() * channels_; }
   constexpr std::size_t segments() const noexcept { return shape_.space.taps() / segment_taps(); }
 
   /// Where a segment lies within a patch.
@@ -123,20 +124,22 @@ class box_grid {
 
     const std::size_t columns = width_.extent(part.width);
     const std::size_t start = part.x * width.stride;
-    const auto inside = inside_span::of(start, width_.step, columns, width.padding, width.input);
-    const std::size_t first_column = start + inside.first * width_.step - width.padding;
-    const std::size_t group_start = group * shape_.group_inputs() * stager_.source_bytes();
+    const auto inside_columns = inside_span::of(start, width_.step, columns, width.padding, width.input);
+    const std::size_t first_column = start + inside_columns.first * width_.step - width.padding;
+    const std::size_t group_start = group * channels_ * stager_.source_bytes();
+    const std::size_t rows = height_.extent(part.height);
+    const auto inside_rows = inside_span::of(part.y * height.stride, height_.step, rows, height.padding, height.input);
+    const std::size_t y = height.source(part.y, 0) + inside_rows.first * height_.step;
     for (std::size_t plane = 0; plane < depth_.extent(); ++plane) {
       const std::size_t z = depth.source(part.z, plane);
-      for (std::size_t row = 0; row < height_.extent(part.height); ++row) {
-        const std::size_t y = height.source(part.y, 0) + row * height_.step;
-        std::byte* staged = target + (plane * height_.extent() + row) * row_bytes();
-        if (z < depth.input && y < height.input && inside.first < inside.end) {
-          const std::size_t pixel = ((part.image * depth.input + z) * height.input + y) * width.input + first_column;
-          stage_row(x + pixel * source_pixel + group_start, inside, columns, staged);
-        } else {
-          stager_.pad(staged, columns * shape_.group_inputs());
-        }
+      std::byte* staged = target + plane * height_.extent() * row_bytes();
+      if (z < depth.input && inside_rows.size() > 0 && inside_columns.size() > 0) {
+        const std::size_t pixel = ((part.image * depth.input + z) * height.input + y) * width.input + first_column;
+        pad_around(inside_rows, inside_columns, rows, columns, staged);
+        convert_pixels(x + pixel * source_pixel + group_start, inside_rows.size(), inside_columns.size(),
+                       staged + inside_rows.first * row_bytes() + inside_columns.first * pixel_bytes());
+      } else {
+        stager_.pad(staged, rows * width_.extent() * channels_);
       }
     }
     return target;
@@ -148,7 +151,7 @@ class box_grid {
     for (std::size_t plane = 0; plane < depth_.extent(); ++plane) {
       for (std::size_t row = 0; row < height_.extent(part.height); ++row) {
         found.add(reinterpret_cast<const std::int16_t*>(staged + (plane * height_.extent() + row) * row_bytes()),
-                  width_.extent(part.width) * shape_.group_inputs());
+                  width_.extent(part.width) * channels_);
       }
     }
     return found.range();
@@ -180,23 +183,40 @@ class box_grid {
 
   constexpr std::size_t segment_taps() const noexcept { return width_.dilation <= 1 ? width_.kernel : 1; }
 
-  void stage_row(const std::byte* source, inside_span inside, std::size_t columns, std::byte* target) const noexcept {
-    const std::size_t channels = shape_.group_inputs();
-    const std::size_t bytes = channels * stager_.staged_bytes();
-    stager_.pad(target, inside.first * channels);
-    if (width_.step == 1 && shape_.groups == 1) {
-      stager_.convert(source, target + inside.first * bytes, (inside.end - inside.first) * channels);
-    } else {
-      const std::size_t source_step = width_.step * shape_.input_channels * stager_.source_bytes();
-      for (std::size_t column = inside.first; column < inside.end; ++column) {
-        stager_.convert(source + (column - inside.first) * source_step, target + column * bytes, channels);
-      }
+  /// Pads all of a plane that lies outside the input. The end of one row and the start of the next are one gap. Padding
+  /// spills over, so this comes before the input is staged.
+  void pad_around(inside_span inside_rows, inside_span inside_columns, std::size_t rows, std::size_t columns,
+                  std::byte* plane) const noexcept {
+    const std::size_t pitch = width_.extent();  // positions here count pixels
+    const std::size_t first_inside = inside_rows.first * pitch + inside_columns.first;
+    const std::size_t first_gap = first_inside + inside_columns.size();
+    const std::size_t gaps = inside_rows.size() - 1;
+    const std::size_t end_inside = first_gap + gaps * pitch;
+    const std::size_t end = (rows - 1) * pitch + columns;
+    stager_.pad(plane, first_inside * channels_);
+    if (inside_columns.size() < columns) {
+      stager_.pad(plane + first_gap * pixel_bytes(), (pitch - inside_columns.size()) * channels_,
+                  {.count = gaps, .target_step = row_bytes()});
     }
-    stager_.pad(target + inside.end * bytes, (columns - inside.end) * channels);
+    stager_.pad(plane + end_inside * pixel_bytes(), (end - end_inside) * channels_);
+  }
+
+  void convert_pixels(const std::byte* source, std::size_t rows, std::size_t columns,
+                      std::byte* target) const noexcept {
+    const std::size_t source_pixel = shape_.input_channels * stager_.source_bytes();
+    const std::size_t source_row = height_.step * shape_.space.width.input * source_pixel;
+    if (width_.step == 1 && shape_.groups == 1) {
+      return stager_.convert(source, target, columns * channels_, {rows, source_row, row_bytes()});
+    }
+    for (std::size_t row = 0; row < rows; ++row) {
+      stager_.convert(source + row * source_row, target + row * row_bytes(), channels_,
+                      {columns, width_.step * source_pixel, pixel_bytes()});
+    }
   }
 
   convolution_shape shape_;
   stager<Arch> stager_;
+  std::size_t channels_;  ///< of one group
   staged_axis depth_;
   staged_axis height_;
   staged_axis width_;

@@ -54,33 +54,36 @@ class stager {
   constexpr bool changes_nothing() const noexcept { return origin_ == 0 && source_bytes() == staged_bytes_; }
   constexpr bool pads_with_zero() const noexcept { return origin_ == input_.zero_point; }
 
-  void convert(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
-    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count);
-    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count);
-    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count);
-    convert_as<std::int16_t, std::int16_t>(source, target, count);
-  }
-
-  /// Writes what the zero point becomes, and may go on for most of a batch more.
-  void pad(std::byte* target, std::size_t count) const noexcept {
-    using words = batch<std::uint32_t, Arch>;
-    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
-    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
-    for (std::size_t done = 0, bytes = count * staged_bytes_; done < bytes; done += sizeof(words)) {
-      padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
-    }
-  }
-
-  /// Where pairs of rows lie, in bytes from one pair to the next.
-  struct row_pairs {
+  /// How often a call is repeated, and the bytes from each time to the next.
+  struct repeats {
     std::size_t count = 1;
     std::size_t source_step = 0;
     std::size_t target_step = 0;
   };
 
+  void convert(const std::byte* source, std::byte* target, std::size_t count, repeats runs = {}) const noexcept {
+    if (staged_bytes_ == 1) return convert_as<std::uint8_t, std::uint8_t>(source, target, count, runs);
+    if (input_.type == dtype::uint8) return convert_as<std::uint8_t, std::int16_t>(source, target, count, runs);
+    if (input_.type == dtype::int8) return convert_as<std::int8_t, std::int16_t>(source, target, count, runs);
+    convert_as<std::int16_t, std::int16_t>(source, target, count, runs);
+  }
+
+  /// Writes what the zero point becomes, and may go on for most of a batch more.
+  void pad(std::byte* target, std::size_t count, repeats runs = {}) const noexcept {
+    using words = batch<std::uint32_t, Arch>;
+    const auto value = static_cast<std::uint32_t>(input_.zero_point - origin_);
+    const words padding(staged_bytes_ == 1 ? (value & 0xFFU) * 0x01010101U : (value & 0xFFFFU) * 0x00010001U);
+    const std::size_t bytes = count * staged_bytes_;
+    for (std::size_t run = 0; run < runs.count; ++run, target += runs.target_step) {
+      for (std::size_t done = 0; done < bytes; done += sizeof(words)) {
+        padding.store_unaligned(reinterpret_cast<std::uint32_t*>(target + done));
+      }
+    }
+  }
+
   /// Makes each word of `target` from an element of `first` and one of `second`, as int16.
   void interleave(const std::byte* first, const std::byte* second, std::byte* target, std::size_t count,
-                  row_pairs pairs) const noexcept {
+                  repeats pairs) const noexcept {
     if (input_.type == dtype::uint8) return interleave_as<std::uint8_t>(first, second, target, count, pairs);
     if (input_.type == dtype::int8) return interleave_as<std::int8_t>(first, second, target, count, pairs);
     interleave_as<std::uint16_t>(first, second, target, count, pairs);
@@ -90,12 +93,19 @@ class stager {
   constexpr stager(const input_format& input, std::int32_t origin, std::size_t staged_bytes) noexcept
       : input_(input), origin_(origin), staged_bytes_(staged_bytes) {}
 
+  template <class From, class To>
+  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count,
+                                  repeats runs) const noexcept {
+    const auto origin = static_cast<To>(origin_);
+    for (std::size_t run = 0; run < runs.count; ++run) {
+      convert_run(reinterpret_cast<const From*>(source + run * runs.source_step),
+                  reinterpret_cast<To*>(target + run * runs.target_step), count, origin);
+    }
+  }
+
   // The differences fit `To`, so between types of one size they can be taken modulo its range, whatever the signs.
   template <class From, class To>
-  REQUANT_FLATTEN void convert_as(const std::byte* source, std::byte* target, std::size_t count) const noexcept {
-    const auto* from = reinterpret_cast<const From*>(source);
-    auto* to = reinterpret_cast<To*>(target);
-    const auto origin = static_cast<To>(origin_);
+  REQUANT_ALWAYS_INLINE static void convert_run(const From* from, To* to, std::size_t count, To origin) noexcept {
     const auto whole = [=]<class Set>(std::size_t i, Set) {
       if constexpr (sizeof(From) == sizeof(To)) {
         (batch<To, Set>::load_unaligned(from + i) - origin).store_unaligned(to + i);
@@ -108,7 +118,7 @@ class stager {
 
   template <class From>
   REQUANT_FLATTEN void interleave_as(const std::byte* first, const std::byte* second, std::byte* target,
-                                     std::size_t count, row_pairs pairs) const noexcept {
+                                     std::size_t count, repeats pairs) const noexcept {
     const auto origin = static_cast<std::int16_t>(origin_);
     for (std::size_t pair = 0; pair < pairs.count; ++pair) {
       interleave_pair<From>(first + pair * pairs.source_step, second + pair * pairs.source_step,
@@ -154,6 +164,8 @@ struct inside_span {
     };
     return {before(padding), before(padding + extent)};
   }
+
+  constexpr std::size_t size() const noexcept { return end - first; }
 };
 
 }  // namespace requant::detail::dense::inline REQUANT_TARGET
