@@ -9066,7 +9066,7 @@ class split_kernel {
 //
 // In one dimension, m outputs are output(weights(g) * input(d)) / scale, with * taken element by element. Two
 // dimensions apply each transform to rows and then to columns. Sums may wrap modulo 2^32, as long as the true result is
-// within `largest_sum`.
+// within `largest_sum`. Element 1 goes into every output once, so it can carry a bias.
 
 #include <array>
 #include <cstddef>
@@ -9082,6 +9082,7 @@ template <>
 struct winograd_transforms<2> {
   static constexpr std::int64_t input_gain = 2 * 2;
   static constexpr std::int64_t weight_gain = 3 * 3;
+  static constexpr std::uint32_t output_gain = 2 * 2;
   static constexpr std::int64_t largest_sum = (1 << 29) - 1;
 
   static constexpr std::array<std::int32_t, 4> weights(const std::array<std::int32_t, 3>& g) noexcept {
@@ -9111,6 +9112,7 @@ template <>
 struct winograd_transforms<4> {
   static constexpr std::int64_t input_gain = 10 * 10;
   static constexpr std::int64_t weight_gain = 12 * 12;
+  static constexpr std::uint32_t output_gain = 24 * 24;
   static constexpr std::int64_t largest_sum = (1 << 25) - 1;
 
   static constexpr std::array<std::int32_t, 6> weights(const std::array<std::int32_t, 3>& g) noexcept {
@@ -9197,6 +9199,7 @@ class winograd_kernel {
   winograd_kernel(const layer& source, const layer_bounds& bounds) noexcept
       : space_(source.shape.space),
         planes_(planes_for(source, bounds)),
+        transforms_bias_(bounds.sums <= transforms::largest_sum),
         group_inputs_(source.shape.group_inputs()),
         group_outputs_(source.shape.group_outputs()),
         grid_(squares_of(source.shape), stager<Arch>::to_int16(source.input),
@@ -9413,18 +9416,25 @@ class winograd_kernel {
   bool sum_panel(const box& part, std::size_t panel, std::size_t channel, const task_memory& memory) const noexcept {
     const std::int32_t* bias = bias_.lows(memory.packed) + channel;
     const wide_block<Arch> totals{sums_.in(memory.scratch), highs_.in(memory.scratch)};
-    if (!has_wide_sums()) {
-      multiply_panel(part, panel, {inputs_.in(memory.scratch), bias, totals.sums}, memory);
-      return true;
-    }
     static constexpr std::int32_t zeros[width]{};
     const std::size_t pixels = part.pixels() * Side * Side;
+    if (!has_wide_sums()) {
+      multiply_panel(part, panel, {inputs_.in(memory.scratch), transforms_bias_ ? bias : zeros, totals.sums}, memory);
+      if (!transforms_bias_) add_bias(bias, pixels, totals.sums);
+      return true;
+    }
     std::int32_t* parts = parts_.in(memory.scratch);
     totals.start(bias, bias_.highs(memory.packed) + channel, pixels, width);
     multiply_panel(part, panel, {inputs_.in(memory.scratch), zeros, parts}, memory);
     totals.add(parts, 0, pixels * width);
     multiply_panel(part, panel, {inputs_.in(memory.scratch) + plane_inputs(), zeros, parts}, memory);
     return totals.add(parts, 8, pixels * width);
+  }
+
+  REQUANT_FLATTEN static void add_bias(const std::int32_t* bias, std::size_t pixels, std::int32_t* sums) noexcept {
+    for (std::size_t i = 0; i < pixels * width; i += lanes<Arch>) {
+      (load_int32(sums + i, Arch{}) + load_int32(bias + i % width, Arch{})).store_unaligned(sums + i);
+    }
   }
 
   struct plane_product {
@@ -9464,15 +9474,17 @@ class winograd_kernel {
   REQUANT_FLATTEN static void transform_products(const std::int32_t* products, const std::int32_t* bias,
                                                  std::int32_t* sums, std::size_t line) noexcept {
     for (std::size_t channel = 0; channel < width; channel += lanes<Arch>) {
-      const auto initial = load_int32(bias + channel, Arch{});
-      transform_square<span, Side>(
-          [](const auto& values) { return transforms::output(values); },
-          [&](std::size_t y, std::size_t x) {
-            return reinterpret<std::uint32_t>(load_int32(products + (y * span + x) * width + channel, Arch{}));
-          },
-          [&](std::size_t y, std::size_t x, product_lanes value) {
-            (transforms::unscale(value) + initial).store_unaligned(sums + y * line + x * width + channel);
-          });
+      const auto load = [=](const std::int32_t* row) {
+        return reinterpret<std::uint32_t>(load_int32(row + channel, Arch{}));
+      };
+      transform_square<span, Side>([](const auto& values) { return transforms::output(values); },
+                                   [&](std::size_t y, std::size_t x) {
+                                     const product_lanes point = load(products + (y * span + x) * width);
+                                     return y == 1 && x == 1 ? point + load(bias) * transforms::output_gain : point;
+                                   },
+                                   [&](std::size_t y, std::size_t x, product_lanes value) {
+                                     transforms::unscale(value).store_unaligned(sums + y * line + x * width + channel);
+                                   });
     }
   }
 
@@ -9492,6 +9504,7 @@ class winograd_kernel {
 
   window space_;
   std::size_t planes_;
+  bool transforms_bias_;  ///< whether the bias fits the output transform, where one addition serves a whole square
   std::size_t group_inputs_;
   std::size_t group_outputs_;
   box_grid<Arch> grid_;

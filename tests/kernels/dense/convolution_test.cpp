@@ -173,6 +173,25 @@ TEST_CASE("the depthwise kernel equals the scalar one on five taps across, in se
   });
 }
 
+TEST_CASE("Winograd's kernels are exact with a bias that fits their output transform, and with one that does not") {
+  constexpr std::int64_t products = 9LL * 16 * 255;
+  for (const std::int64_t sum : {(1 << 25) - 1, 1 << 25, (1 << 29) - 1, 1 << 29}) {
+    CAPTURE(sum);
+    problem biased{.shape = {.space = {.height = axis::sliding(10, 3), .width = axis::sliding(10, 3)},
+                             .input_channels = 16,
+                             .output_channels = 19},
+                   .scales = {multiplier::nearest(0x1p-24)}};
+    biased.fill_input([](std::size_t) { return 255; });
+    biased.weights.assign(biased.shape.weight_size(), 1);
+    biased.bias.assign(19, sum - products);
+    CHECK(biased.run(dense::engine<best_arch>(biased.layer(), biased.output)) ==
+          std::vector<std::byte>(64 * 19, sum <= 1 << 25 ? std::byte{2} : std::byte{32}));
+    const auto names = biased.check_every_method();
+    CHECK(names.contains("winograd-2x2") == has_vectors);
+    CHECK(names.contains("winograd-4x4") == has_vectors);
+  }
+}
+
 TEST_CASE("a kernel is offered up to its bound and no further, and is exact there") {
   // Every input and weight is at its extreme, and the bias cancels the sums of the inner pixels.
   const auto kernels_for = [](std::size_t channels, std::int16_t weight) {

@@ -2,7 +2,7 @@
 //
 // In one dimension, m outputs are output(weights(g) * input(d)) / scale, with * taken element by element. Two
 // dimensions apply each transform to rows and then to columns. Sums may wrap modulo 2^32, as long as the true result is
-// within `largest_sum`.
+// within `largest_sum`. Element 1 goes into every output once, so it can carry a bias.
 #pragma once
 
 #include <array>
@@ -22,6 +22,7 @@ template <>
 struct winograd_transforms<2> {
   static constexpr std::int64_t input_gain = 2 * 2;
   static constexpr std::int64_t weight_gain = 3 * 3;
+  static constexpr std::uint32_t output_gain = 2 * 2;
   static constexpr std::int64_t largest_sum = (1 << 29) - 1;
 
   static constexpr std::array<std::int32_t, 4> weights(const std::array<std::int32_t, 3>& g) noexcept {
@@ -51,6 +52,7 @@ template <>
 struct winograd_transforms<4> {
   static constexpr std::int64_t input_gain = 10 * 10;
   static constexpr std::int64_t weight_gain = 12 * 12;
+  static constexpr std::uint32_t output_gain = 24 * 24;
   static constexpr std::int64_t largest_sum = (1 << 25) - 1;
 
   static constexpr std::array<std::int32_t, 6> weights(const std::array<std::int32_t, 3>& g) noexcept {
