@@ -202,6 +202,133 @@ concept small_float_type = detail::is_small_float<T>;
 
 }  // namespace requant
 
+// ---- requant/core/config.hpp ----
+// The library's version, and the few macros that every layer uses.
+
+#include <cassert>
+
+#define REQUANT_VERSION "0.2.0"
+
+/// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
+#define REQUANT_ASSERT(...) assert((__VA_ARGS__))
+
+#ifdef __GNUC__
+#define REQUANT_PRAGMA(text) _Pragma(#text)
+#define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
+#define REQUANT_NOINLINE [[gnu::noinline]]
+#define REQUANT_FLATTEN [[gnu::flatten]]
+#define REQUANT_COLD [[gnu::cold]]
+#define REQUANT_UNROLL(count) REQUANT_PRAGMA(GCC unroll count)
+#else
+#ifdef _MSC_VER
+#define REQUANT_ALWAYS_INLINE __forceinline
+#else
+#define REQUANT_ALWAYS_INLINE inline
+#endif
+#define REQUANT_NOINLINE
+#define REQUANT_FLATTEN
+#define REQUANT_COLD
+#define REQUANT_UNROLL(count)
+#endif
+
+// A header `name.hpp` declares, and `name.ipp` defines. The definitions are left out of a file that is compiled with
+// REQUANT_SEPARATE_COMPILATION, but for the one file of the program that also defines REQUANT_IMPLEMENTATION.
+#if defined(REQUANT_IMPLEMENTATION) && !defined(REQUANT_SEPARATE_COMPILATION)
+#define REQUANT_SEPARATE_COMPILATION
+#endif
+#if defined(REQUANT_IMPLEMENTATION) || !defined(REQUANT_SEPARATE_COMPILATION)
+#define REQUANT_WITH_DEFINITIONS
+#endif
+
+/// Stands for `inline`. A compiler instantiates all that an inline function uses, even if nothing calls it. With this
+/// the function is a template of no arguments, and costs little until it is called. The classes that it names are
+/// still instantiated, so a function takes a heavy one, such as a JSON value, as a template argument instead.
+#define REQUANT_LAZY template <class...>
+
+// REQUANT_API marks the declaration and the definition of a function that is defined in an .ipp file. A virtual or
+// special member cannot be a template, so its definition has REQUANT_API_MEMBER, and its declaration no mark.
+#ifdef REQUANT_SEPARATE_COMPILATION
+#define REQUANT_API
+#define REQUANT_API_MEMBER
+#else
+#define REQUANT_API REQUANT_LAZY
+#define REQUANT_API_MEMBER inline
+#endif
+
+// The vector code that the compiler's flags allow, where no one macro says so on every compiler.
+#if defined(__wasm_simd128__)
+#define REQUANT_WASM_SIMD
+#elif defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define REQUANT_X86
+#endif
+#if defined(REQUANT_X86) && defined(__AVX2__)
+#define REQUANT_AVX2
+#endif
+#if defined(__AVXVNNI__) && defined(__AVX2__)
+#define REQUANT_AVX_VNNI
+#endif
+#if defined(__AVX512BW__) && defined(__AVX512CD__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
+#define REQUANT_AVX512
+#endif
+#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#define REQUANT_AVX512_VNNI
+#endif
+#if defined(__aarch64__) && defined(__ARM_NEON)
+#define REQUANT_NEON
+#endif
+#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#define REQUANT_NEON_DOT
+#endif
+#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)
+#define REQUANT_NEON_I8MM
+#endif
+#if defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M' && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN)
+#define REQUANT_ARM_DSP
+#endif
+#if defined(REQUANT_ARM_DSP) && defined(__ARM_FEATURE_MVE)
+#define REQUANT_HELIUM
+#endif
+
+/// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
+/// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
+#if defined(REQUANT_WASM_SIMD)
+#define REQUANT_TARGET for_wasm_simd
+#elif defined(REQUANT_AVX512) && defined(REQUANT_AVX512_VNNI)
+#define REQUANT_TARGET for_avx512_vnni
+#elif defined(REQUANT_AVX512)
+#define REQUANT_TARGET for_avx512_bw
+#elif defined(REQUANT_AVX512_VNNI)
+#define REQUANT_TARGET for_avx512_vl_vnni
+#elif defined(__AVX512F__)
+#define REQUANT_TARGET for_avx512
+#elif defined(REQUANT_AVX_VNNI)
+#define REQUANT_TARGET for_avx_vnni
+#elif defined(__AVX2__) && defined(__FMA__)
+#define REQUANT_TARGET for_avx2_fma
+#elif defined(__AVX2__)
+#define REQUANT_TARGET for_avx2
+#elif defined(__AVX__)
+#define REQUANT_TARGET for_avx
+#elif defined(__SSE4_1__)
+#define REQUANT_TARGET for_sse4
+#elif defined(__SSSE3__)
+#define REQUANT_TARGET for_ssse3
+#elif defined(REQUANT_X86)
+#define REQUANT_TARGET for_sse2
+#elif defined(REQUANT_NEON_I8MM)
+#define REQUANT_TARGET for_neon_i8mm
+#elif defined(REQUANT_NEON_DOT)
+#define REQUANT_TARGET for_neon_dot
+#elif defined(REQUANT_NEON)
+#define REQUANT_TARGET for_neon
+#elif defined(REQUANT_HELIUM)
+#define REQUANT_TARGET for_helium
+#elif defined(REQUANT_ARM_DSP)
+#define REQUANT_TARGET for_arm_dsp
+#else
+#define REQUANT_TARGET for_scalar
+#endif
+
 // ---- requant/core/wide_real.hpp ----
 // Numbers that need no calibrated range, for the terms that 16 bits cannot hold.
 
@@ -236,7 +363,7 @@ class wide_real {
 
   // NOLINTBEGIN(google-explicit-constructor): it takes part in arithmetic as the built-in numbers do
   template <std::integral Integer>
-  constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
+  REQUANT_ALWAYS_INLINE constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
 
   template <std::floating_point Float>
   constexpr wide_real(Float number) noexcept : wide_real(from_bits<Float>(std::bit_cast<bits_of<Float>>(number))) {}
@@ -244,14 +371,14 @@ class wide_real {
 
   /// number * 2^exponent
   template <std::integral Integer>
-  static constexpr wide_real scaled(Integer number, int exponent) noexcept {
+  REQUANT_ALWAYS_INLINE static constexpr wide_real scaled(Integer number, int exponent) noexcept {
     const bool is_negative = std::cmp_less(+number, 0);
     const auto bits = static_cast<std::uint64_t>(number);
     return of({is_negative, is_negative ? 0 - bits : bits, exponent});
   }
 
   /// The nearest to `exact`, whose magnitude may have any number of bits.
-  static constexpr wide_real of(parts exact) noexcept {
+  REQUANT_ALWAYS_INLINE static constexpr wide_real of(parts exact) noexcept {
     if (exact.magnitude == 0) return {};
     const int spare = std::countl_zero(exact.magnitude);
     const std::uint64_t rounded = (((exact.magnitude << spare) >> 31) + 1) >> 1;
@@ -267,7 +394,7 @@ class wide_real {
   /// It becomes an infinite float, and stands for one.
   static constexpr wide_real greatest() noexcept { return scaled(1, 2 * greatest_exponent); }
 
-  constexpr parts split() const noexcept {
+  REQUANT_ALWAYS_INLINE constexpr parts split() const noexcept {
     if (code_ == 0) return {};
     const std::int64_t held = std::clamp(code_, -greatest_code, greatest_code);
     const std::int64_t size = held < 0 ? -held : held;
@@ -484,133 +611,6 @@ constexpr decltype(auto) visit_quantized(dtype type, Action&& action) {
 
 }  // namespace detail
 }  // namespace requant
-
-// ---- requant/core/config.hpp ----
-// The library's version, and the few macros that every layer uses.
-
-#include <cassert>
-
-#define REQUANT_VERSION "0.2.0"
-
-/// A precondition of a kernel. Kernels never throw: their callers check what comes from files and users.
-#define REQUANT_ASSERT(...) assert((__VA_ARGS__))
-
-#ifdef __GNUC__
-#define REQUANT_PRAGMA(text) _Pragma(#text)
-#define REQUANT_ALWAYS_INLINE [[gnu::always_inline]] inline
-#define REQUANT_NOINLINE [[gnu::noinline]]
-#define REQUANT_FLATTEN [[gnu::flatten]]
-#define REQUANT_COLD [[gnu::cold]]
-#define REQUANT_UNROLL(count) REQUANT_PRAGMA(GCC unroll count)
-#else
-#ifdef _MSC_VER
-#define REQUANT_ALWAYS_INLINE __forceinline
-#else
-#define REQUANT_ALWAYS_INLINE inline
-#endif
-#define REQUANT_NOINLINE
-#define REQUANT_FLATTEN
-#define REQUANT_COLD
-#define REQUANT_UNROLL(count)
-#endif
-
-// A header `name.hpp` declares, and `name.ipp` defines. The definitions are left out of a file that is compiled with
-// REQUANT_SEPARATE_COMPILATION, but for the one file of the program that also defines REQUANT_IMPLEMENTATION.
-#if defined(REQUANT_IMPLEMENTATION) && !defined(REQUANT_SEPARATE_COMPILATION)
-#define REQUANT_SEPARATE_COMPILATION
-#endif
-#if defined(REQUANT_IMPLEMENTATION) || !defined(REQUANT_SEPARATE_COMPILATION)
-#define REQUANT_WITH_DEFINITIONS
-#endif
-
-/// Stands for `inline`. A compiler instantiates all that an inline function uses, even if nothing calls it. With this
-/// the function is a template of no arguments, and costs little until it is called. The classes that it names are
-/// still instantiated, so a function takes a heavy one, such as a JSON value, as a template argument instead.
-#define REQUANT_LAZY template <class...>
-
-// REQUANT_API marks the declaration and the definition of a function that is defined in an .ipp file. A virtual or
-// special member cannot be a template, so its definition has REQUANT_API_MEMBER, and its declaration no mark.
-#ifdef REQUANT_SEPARATE_COMPILATION
-#define REQUANT_API
-#define REQUANT_API_MEMBER
-#else
-#define REQUANT_API REQUANT_LAZY
-#define REQUANT_API_MEMBER inline
-#endif
-
-// The vector code that the compiler's flags allow, where no one macro says so on every compiler.
-#if defined(__wasm_simd128__)
-#define REQUANT_WASM_SIMD
-#elif defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
-#define REQUANT_X86
-#endif
-#if defined(REQUANT_X86) && defined(__AVX2__)
-#define REQUANT_AVX2
-#endif
-#if defined(__AVXVNNI__) && defined(__AVX2__)
-#define REQUANT_AVX_VNNI
-#endif
-#if defined(__AVX512BW__) && defined(__AVX512CD__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
-#define REQUANT_AVX512
-#endif
-#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
-#define REQUANT_AVX512_VNNI
-#endif
-#if defined(__aarch64__) && defined(__ARM_NEON)
-#define REQUANT_NEON
-#endif
-#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_DOTPROD)
-#define REQUANT_NEON_DOT
-#endif
-#if defined(REQUANT_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)
-#define REQUANT_NEON_I8MM
-#endif
-#if defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M' && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN)
-#define REQUANT_ARM_DSP
-#endif
-#if defined(REQUANT_ARM_DSP) && defined(__ARM_FEATURE_MVE)
-#define REQUANT_HELIUM
-#endif
-
-/// Names the inline namespace of all code whose meaning depends on the compiler's instruction-set flags, so that
-/// each name has one definition. Other inline functions are still shared, so a program must not mix those flags.
-#if defined(REQUANT_WASM_SIMD)
-#define REQUANT_TARGET for_wasm_simd
-#elif defined(REQUANT_AVX512) && defined(REQUANT_AVX512_VNNI)
-#define REQUANT_TARGET for_avx512_vnni
-#elif defined(REQUANT_AVX512)
-#define REQUANT_TARGET for_avx512_bw
-#elif defined(REQUANT_AVX512_VNNI)
-#define REQUANT_TARGET for_avx512_vl_vnni
-#elif defined(__AVX512F__)
-#define REQUANT_TARGET for_avx512
-#elif defined(REQUANT_AVX_VNNI)
-#define REQUANT_TARGET for_avx_vnni
-#elif defined(__AVX2__) && defined(__FMA__)
-#define REQUANT_TARGET for_avx2_fma
-#elif defined(__AVX2__)
-#define REQUANT_TARGET for_avx2
-#elif defined(__AVX__)
-#define REQUANT_TARGET for_avx
-#elif defined(__SSE4_1__)
-#define REQUANT_TARGET for_sse4
-#elif defined(__SSSE3__)
-#define REQUANT_TARGET for_ssse3
-#elif defined(REQUANT_X86)
-#define REQUANT_TARGET for_sse2
-#elif defined(REQUANT_NEON_I8MM)
-#define REQUANT_TARGET for_neon_i8mm
-#elif defined(REQUANT_NEON_DOT)
-#define REQUANT_TARGET for_neon_dot
-#elif defined(REQUANT_NEON)
-#define REQUANT_TARGET for_neon
-#elif defined(REQUANT_HELIUM)
-#define REQUANT_TARGET for_helium
-#elif defined(REQUANT_ARM_DSP)
-#define REQUANT_TARGET for_arm_dsp
-#else
-#define REQUANT_TARGET for_scalar
-#endif
 
 // ---- requant/core/packed.hpp ----
 // Codes of any width as a stream of bits: two's complement, the first code in the low bits of the first byte. At 2 and
@@ -4968,6 +4968,8 @@ template <class T>
 concept wide = std::same_as<T, wide_real>;
 
 inline constexpr wide_real ln_2 = std::numbers::ln2;
+inline constexpr wide_real log2_e = std::numbers::log2e;
+inline constexpr wide_real root_of_2 = std::numbers::sqrt2;
 inline constexpr wide_real half_pi = std::numbers::pi / 2;
 
 constexpr wide_real times_power_of_two(wide_real x, int exponent) noexcept {
@@ -5016,6 +5018,7 @@ constexpr wide_real nested_series(wide_real x, auto ratio) noexcept {
   constexpr int fraction_bits = 30;
   const auto step = static_cast<std::int64_t>(times_power_of_two(x, fraction_bits + 1));
   std::int64_t sum = std::int64_t{1} << fraction_bits;
+  REQUANT_UNROLL(11)  // so that each divisor is a constant
   for (int term = Terms; term > 0; --term) {
     const auto [above, below] = ratio(term);
     sum = (std::int64_t{1} << fraction_bits) + ((step * sum) >> (fraction_bits + 1)) * above / below;
@@ -5035,7 +5038,7 @@ constexpr wide_real atanh_quotient(wide_real square) noexcept {
 
 constexpr wide_real exp(wide auto x) noexcept {
   if (abs(x) > wide_real::greatest_exponent) return x < 0 ? 0 : wide_real::greatest();
-  const wide_real doublings = nearbyint(x * wide_real(std::numbers::log2e));
+  const wide_real doublings = nearbyint(x * log2_e);
   const wide_real rest = x - doublings * ln_2;
   return times_power_of_two(1 + rest * exp_quotient(rest), static_cast<int>(doublings));
 }
@@ -5051,7 +5054,7 @@ constexpr wide_real log_near_one(wide_real x) noexcept {
 /// Of a number that is not positive, the lowest there is.
 constexpr wide_real log(wide auto x) noexcept {
   if (x <= 0) return -wide_real::greatest();
-  const int doublings = (x * wide_real(std::numbers::sqrt2)).split().exponent + 31;
+  const int doublings = (x * root_of_2).split().exponent + 31;
   return doublings * ln_2 + log_near_one(times_power_of_two(x, -doublings) - 1);
 }
 
@@ -5119,17 +5122,25 @@ constexpr wide_real asinh(wide auto x) noexcept {
 constexpr wide_real acosh(wide auto x) noexcept { return log1p(x - 1 + sqrt((x - 1) * (x + 1))); }
 constexpr wide_real atanh(wide auto x) noexcept { return half(log1p(x) - log1p(-x)); }
 
-/// 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose terms do not cancel.
+/// Taylor's series below 1. Beyond it, 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose
+/// terms do not cancel.
 constexpr wide_real erf(wide auto x) noexcept {
+  constexpr wide_real slope = 2 * std::numbers::inv_sqrtpi;
   const wide_real square = x * x;
-  if (square > 22) return with_sign_of(x, 1);
-  wide_real sum = 0;
-  wide_real term = x;
-  for (int divisor = 3; sum + term != sum; divisor += 2) {
-    sum = sum + term;
-    term = term * 2 * square / divisor;
+  if (square < 1) {
+    return slope * x *
+           nested_series<11>(-square, [](int term) { return std::pair(2 * term - 1, term * (2 * term + 1)); });
   }
-  return std::clamp<wide_real>(wide_real(2 * std::numbers::inv_sqrtpi) * exp(-square) * sum, -1, 1);
+  if (square > 22) return with_sign_of(x, 1);
+  const wide_real twice_square = 2 * square;
+  wide_real sum = x;
+  wide_real term = x;
+  wide_real before = 0;
+  for (int divisor = 3; sum != before; divisor += 2) {
+    term = term * twice_square / divisor;
+    before = std::exchange(sum, sum + term);
+  }
+  return std::clamp<wide_real>(slope * exp(-square) * sum, -1, 1);
 }
 
 }  // namespace requant::detail::math

@@ -8,6 +8,7 @@
 #include <numbers>
 #include <utility>
 
+#include <requant/core/config.hpp>
 #include <requant/core/integer_root.hpp>
 #include <requant/core/wide_real.hpp>
 
@@ -22,6 +23,8 @@ template <class T>
 concept wide = std::same_as<T, wide_real>;
 
 inline constexpr wide_real ln_2 = std::numbers::ln2;
+inline constexpr wide_real log2_e = std::numbers::log2e;
+inline constexpr wide_real root_of_2 = std::numbers::sqrt2;
 inline constexpr wide_real half_pi = std::numbers::pi / 2;
 
 constexpr wide_real times_power_of_two(wide_real x, int exponent) noexcept {
@@ -70,6 +73,7 @@ constexpr wide_real nested_series(wide_real x, auto ratio) noexcept {
   constexpr int fraction_bits = 30;
   const auto step = static_cast<std::int64_t>(times_power_of_two(x, fraction_bits + 1));
   std::int64_t sum = std::int64_t{1} << fraction_bits;
+  REQUANT_UNROLL(11)  // so that each divisor is a constant
   for (int term = Terms; term > 0; --term) {
     const auto [above, below] = ratio(term);
     sum = (std::int64_t{1} << fraction_bits) + ((step * sum) >> (fraction_bits + 1)) * above / below;
@@ -89,7 +93,7 @@ constexpr wide_real atanh_quotient(wide_real square) noexcept {
 
 constexpr wide_real exp(wide auto x) noexcept {
   if (abs(x) > wide_real::greatest_exponent) return x < 0 ? 0 : wide_real::greatest();
-  const wide_real doublings = nearbyint(x * wide_real(std::numbers::log2e));
+  const wide_real doublings = nearbyint(x * log2_e);
   const wide_real rest = x - doublings * ln_2;
   return times_power_of_two(1 + rest * exp_quotient(rest), static_cast<int>(doublings));
 }
@@ -105,7 +109,7 @@ constexpr wide_real log_near_one(wide_real x) noexcept {
 /// Of a number that is not positive, the lowest there is.
 constexpr wide_real log(wide auto x) noexcept {
   if (x <= 0) return -wide_real::greatest();
-  const int doublings = (x * wide_real(std::numbers::sqrt2)).split().exponent + 31;
+  const int doublings = (x * root_of_2).split().exponent + 31;
   return doublings * ln_2 + log_near_one(times_power_of_two(x, -doublings) - 1);
 }
 
@@ -173,17 +177,25 @@ constexpr wide_real asinh(wide auto x) noexcept {
 constexpr wide_real acosh(wide auto x) noexcept { return log1p(x - 1 + sqrt((x - 1) * (x + 1))); }
 constexpr wide_real atanh(wide auto x) noexcept { return half(log1p(x) - log1p(-x)); }
 
-/// 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose terms do not cancel.
+/// Taylor's series below 1. Beyond it, 2 / sqrt(pi) e^(-x^2) times the sum of x (2 x^2)^n / (1 3 5 ... (2n + 1)), whose
+/// terms do not cancel.
 constexpr wide_real erf(wide auto x) noexcept {
+  constexpr wide_real slope = 2 * std::numbers::inv_sqrtpi;
   const wide_real square = x * x;
-  if (square > 22) return with_sign_of(x, 1);
-  wide_real sum = 0;
-  wide_real term = x;
-  for (int divisor = 3; sum + term != sum; divisor += 2) {
-    sum = sum + term;
-    term = term * 2 * square / divisor;
+  if (square < 1) {
+    return slope * x *
+           nested_series<11>(-square, [](int term) { return std::pair(2 * term - 1, term * (2 * term + 1)); });
   }
-  return std::clamp<wide_real>(wide_real(2 * std::numbers::inv_sqrtpi) * exp(-square) * sum, -1, 1);
+  if (square > 22) return with_sign_of(x, 1);
+  const wide_real twice_square = 2 * square;
+  wide_real sum = x;
+  wide_real term = x;
+  wide_real before = 0;
+  for (int divisor = 3; sum != before; divisor += 2) {
+    term = term * twice_square / divisor;
+    before = std::exchange(sum, sum + term);
+  }
+  return std::clamp<wide_real>(slope * exp(-square) * sum, -1, 1);
 }
 
 }  // namespace requant::detail::math
