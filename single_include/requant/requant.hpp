@@ -12926,6 +12926,13 @@ struct float_lanes {
     return Arch::multiply_add(a, b, c);
   }
 
+  /// The same with two roundings, as on `scalar`, whatever the compiler's flags allow it to fuse.
+  REQUANT_ALWAYS_INLINE static type multiply_then_add(type a, type b, type c) noexcept {
+    type product = a * b;
+    keep_in_memory(product);
+    return product + c;
+  }
+
   /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.
   REQUANT_ALWAYS_INLINE static type clamp(type x, type low, type high) noexcept {
     const type raised = xsimd::select(x < low, low, x);
@@ -12974,6 +12981,8 @@ class float_depthwise {
   constexpr float_depthwise(const convolution_shape& geometry, float_clamp limits) noexcept
       : shape_(geometry), limits_(limits) {}
 
+  constexpr void keep_scalar_bits() noexcept { keeps_scalar_bits_ = true; }
+
   constexpr std::size_t packed_size() const noexcept { return (1 + shape_.space.taps()) * channels(); }
   constexpr std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels()); }
 
@@ -12982,6 +12991,9 @@ class float_depthwise {
   }
 
   void run(std::size_t task, const float* x, const float* packed, float* y) const noexcept {
+    if constexpr (vector_architecture<Arch>) {
+      if (keeps_scalar_bits_) return float_depthwise<scalar>(shape_, limits_).run(task, x, packed, y);
+    }
     constexpr std::size_t lanes = float_lanes<Arch>::count;
     const std::size_t first = task * task_pixels();
     const std::size_t end = std::min(pixels(), first + task_pixels());
@@ -13054,6 +13066,7 @@ class float_depthwise {
 
   convolution_shape shape_;
   float_clamp limits_;
+  bool keeps_scalar_bits_ = false;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -13079,7 +13092,7 @@ struct float_tile {
 };
 
 /// With six rows, the sums, the weights and one broadcast input take 15 of x86-64's 16 registers.
-template <architecture Arch, std::size_t Rows>
+template <architecture Arch, std::size_t Rows, bool MayFuse>
 void multiply_float_tile(const float_tile& tile) noexcept {
   using lanes = float_lanes<Arch>;
   using vector = typename lanes::type;
@@ -13098,8 +13111,13 @@ void multiply_float_tile(const float_tile& tile) noexcept {
     REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < Rows; ++row) {
       const vector input(tile.x[row][term]);
-      left[row] = lanes::multiply_add(input, left_weights, left[row]);
-      right[row] = lanes::multiply_add(input, right_weights, right[row]);
+      if constexpr (MayFuse) {
+        left[row] = lanes::multiply_add(input, left_weights, left[row]);
+        right[row] = lanes::multiply_add(input, right_weights, right[row]);
+      } else {
+        left[row] = lanes::multiply_then_add(input, left_weights, left[row]);
+        right[row] = lanes::multiply_then_add(input, right_weights, right[row]);
+      }
     }
   }
   const strided_rows<float> y = tile.y;
@@ -13120,6 +13138,9 @@ class float_gemm {
  public:
   constexpr float_gemm(const convolution_shape& geometry, float_clamp limits) noexcept
       : shape_(geometry), limits_(limits) {}
+
+  /// Every set adds the terms in one order, so only fusing sets its results apart.
+  constexpr void keep_scalar_bits() noexcept { may_fuse_ = false; }
 
   constexpr std::size_t packed_size() const noexcept { return shape_.groups * panels() * panel_size(); }
   constexpr std::size_t tasks() const noexcept { return shape_.groups * panel_blocks() * row_blocks(); }
@@ -13218,11 +13239,18 @@ class float_gemm {
     return {scratch, terms.count};
   }
 
+  template <bool MayFuse, std::size_t... Index>
+  static constexpr auto tiles_by_height(std::index_sequence<Index...>) noexcept {
+    return std::array{&multiply_float_tile<Arch, Index + 1, MayFuse>...};
+  }
+
   /// Tiles of nearly equal height: a last one of a row or two would leave the multipliers waiting on their own results.
-  static void multiply_rows(std::size_t rows, float_tile tile) noexcept {
-    static constexpr auto by_height = []<std::size_t... Index>(std::index_sequence<Index...>) {
-      return std::array{&multiply_float_tile<Arch, Index + 1>...};
-    }(std::make_index_sequence<tile_rows>{});
+  void multiply_rows(std::size_t rows, float_tile tile) const noexcept {
+    constexpr auto heights = std::make_index_sequence<tile_rows>{};
+    static constexpr auto fastest = tiles_by_height<true>(heights);
+    // Without vectors the fastest tiles fuse nothing, so they serve for both.
+    static constexpr auto unfused = tiles_by_height<!vector_architecture<Arch>>(heights);
+    const auto& by_height = may_fuse_ ? fastest : unfused;
 
     const std::size_t tiles = ceil_div(rows, tile_rows);
     for (std::size_t index = 0; index < tiles; ++index) {
@@ -13237,6 +13265,7 @@ class float_gemm {
 
   convolution_shape shape_;
   float_clamp limits_;
+  bool may_fuse_ = true;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -13261,6 +13290,13 @@ class float_convolution {
                                        float min = -std::numeric_limits<float>::infinity(),
                                        float max = std::numeric_limits<float>::infinity()) noexcept
       : shape_(geometry), gemm_(geometry, {min, max}), depthwise_(geometry, {min, max}) {}
+
+  /// Makes it give the bits of `scalar`, and so the same on every CPU. That is slower, since no product is fused with
+  /// its sum.
+  constexpr void keep_scalar_bits() noexcept {
+    gemm_.keep_scalar_bits();
+    depthwise_.keep_scalar_bits();
+  }
 
   /// How many floats `pack` writes.
   constexpr std::size_t packed_size() const noexcept {
@@ -21326,7 +21362,10 @@ class plan_context : public shape_context {
  public:
   virtual const operand& output(std::size_t index) const = 0;
 
-  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::kernels_for`
+  /// For `detail::kernels_for`. It is `scalar` for a float node that must give the same bits on every CPU.
+  virtual isa instruction_set() const noexcept = 0;
+  /// The set of the whole plan, also for such a node.
+  virtual isa plan_instruction_set() const noexcept = 0;
   virtual arithmetic_kind arithmetic() const noexcept = 0;
   virtual std::size_t threads() const noexcept = 0;
 
@@ -29627,54 +29666,6 @@ struct product_kernels {
 }  // namespace requant::detail
 
 
-// ---- requant/kernels/table/float_dense.hpp ----
-// Convolutions and matrix products in float.
-
-#include <cstddef>
-#include <span>
-
-namespace requant::detail {
-
-/// A `kernels::float_convolution`, with the entries of the section that made it.
-struct float_layer {
-  kernel_state state;
-  std::size_t packed_size;
-  std::size_t scratch_size;
-  std::size_t tasks;
-  std::size_t terms;
-  void (*pack_weights)(const kernel_state&, const float_weights&, std::span<float> packed) noexcept;
-  void (*run_task)(const kernel_state&, std::size_t task, std::span<const float> x, std::span<const float> packed,
-                   std::span<float> y, std::span<float> scratch) noexcept;
-
-  void pack(const float_weights& weights, std::span<float> packed) const noexcept {
-    pack_weights(state, weights, packed);
-  }
-
-  /// From w[output channels, terms].
-  void pack(std::span<const float> w, std::span<const float> bias, std::span<float> packed) const noexcept {
-    pack({.elements = w, .output_stride = terms, .bias = bias}, packed);
-  }
-
-  void run(std::size_t task, std::span<const float> x, std::span<const float> packed, std::span<float> y,
-           std::span<float> scratch) const noexcept {
-    run_task(state, task, x, packed, y, scratch);
-  }
-
-  void run(std::span<const float> x, std::span<const float> packed, std::span<float> y,
-           std::span<float> scratch) const noexcept {
-    for (std::size_t task = 0; task < tasks; ++task) {
-      run(task, x, packed, y, scratch);
-    }
-  }
-};
-
-struct float_dense_kernels {
-  float_layer (*choose)(const convolution_shape&, float_clamp) noexcept;
-};
-
-}  // namespace requant::detail
-
-
 // ---- requant/quant/channel_multipliers.hpp ----
 // What a target does to the multipliers of a layer's channels as a set.
 
@@ -29899,6 +29890,71 @@ filter read_filter(Signature, plan_context& context, const stated_stage& stated 
 
 }  // namespace requant::detail
 
+// ---- requant/kernels/table/float_dense.hpp ----
+// Convolutions and matrix products in float.
+
+#include <cstddef>
+#include <span>
+
+namespace requant::detail {
+
+/// A `kernels::float_convolution`, with the entries of the section that made it.
+struct float_layer {
+  kernel_state state;
+  std::size_t packed_size;
+  std::size_t scratch_size;
+  std::size_t tasks;
+  std::size_t terms;
+  void (*pack_weights)(const kernel_state&, const float_weights&, std::span<float> packed) noexcept;
+  void (*run_task)(const kernel_state&, std::size_t task, std::span<const float> x, std::span<const float> packed,
+                   std::span<float> y, std::span<float> scratch) noexcept;
+
+  void pack(const float_weights& weights, std::span<float> packed) const noexcept {
+    pack_weights(state, weights, packed);
+  }
+
+  /// From w[output channels, terms].
+  void pack(std::span<const float> w, std::span<const float> bias, std::span<float> packed) const noexcept {
+    pack({.elements = w, .output_stride = terms, .bias = bias}, packed);
+  }
+
+  void run(std::size_t task, std::span<const float> x, std::span<const float> packed, std::span<float> y,
+           std::span<float> scratch) const noexcept {
+    run_task(state, task, x, packed, y, scratch);
+  }
+
+  void run(std::span<const float> x, std::span<const float> packed, std::span<float> y,
+           std::span<float> scratch) const noexcept {
+    for (std::size_t task = 0; task < tasks; ++task) {
+      run(task, x, packed, y, scratch);
+    }
+  }
+};
+
+struct float_dense_kernels {
+  float_layer (*choose)(const convolution_shape&, float_clamp) noexcept;
+  float_layer (*choose_with_scalar_bits)(const convolution_shape&, float_clamp) noexcept;
+};
+
+}  // namespace requant::detail
+
+
+// ---- requant/ops/linear/float_product.hpp ----
+// The float kernel of a node's convolution or matrix product.
+
+namespace requant::detail {
+
+/// A node that is held to `scalar` for the sake of its bits still gets the plan's vectors, with those bits.
+REQUANT_LAZY float_layer float_kernel_for(const plan_context& context, const convolution_shape& geometry,
+                                          float_clamp limits = {}) {
+  const isa set = context.plan_instruction_set();
+  const auto& section = kernels_for<float_dense_kernels>(set);
+  if (context.instruction_set() == set) return section.choose(geometry, limits);
+  return section.choose_with_scalar_bits(geometry, limits);
+}
+
+}  // namespace requant::detail
+
 // ---- requant/ops/linear/layer_step.hpp ----
 // Plans a weighted layer: packs its filter for a kernel, and spreads the kernel's tasks over the threads.
 
@@ -29969,8 +30025,7 @@ REQUANT_LAZY void share_tasks(const frame& run, std::size_t tasks, std::size_t t
 }
 
 REQUANT_LAZY layer_step plan_float_layer(plan_context& context, const layer_request& request) {
-  const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set())
-                                 .choose(request.geometry, {request.clamp.min, request.clamp.max});
+  const float_layer kernel = float_kernel_for(context, request.geometry, {request.clamp.min, request.clamp.max});
   const auto packed = context.memoize(text("float ", kernel.packed_size, " ", request.geometry.terms()), [&] {
     const filter given = request.read();
     aligned_buffer memory(kernel.packed_size * sizeof(float));
@@ -30535,7 +30590,7 @@ struct product_batch {
 REQUANT_LAZY step plan_float_products(plan_context& context, const product_batch& batch, bool is_b_transposed,
                                       float alpha) {
   const auto geometry = convolution_shape::matrix_product(batch.rows, batch.depth, batch.columns);
-  const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set()).choose(geometry, {});
+  const float_layer kernel = float_kernel_for(context, geometry);
   const std::size_t output_stride = is_b_transposed ? batch.depth : 1;
   const std::size_t term_stride = is_b_transposed ? 1 : batch.columns;
   const std::vector<product_batch::pair> pairs = batch.pairs();
@@ -34660,7 +34715,7 @@ struct float_recurrence {
   packed_product packed(const weight_rows& rows, std::size_t vectors) const {
     const std::size_t depth = layer.depth_of(rows);
     const auto geometry = convolution_shape::matrix_product(vectors, depth, rows.count);
-    const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set()).choose(geometry, {});
+    const float_layer kernel = float_kernel_for(context, geometry);
     const tensor& stored = context.constant(rows.input);
     const std::vector<float> bias = biases_of(context, layer, rows);
     const auto pack = [&] {
@@ -39166,17 +39221,27 @@ REQUANT_EXPORT_SECTION(product_kernels)
 namespace requant::detail::inline REQUANT_TARGET {
 
 template <class Arch>
-constexpr void fill_section(float_dense_kernels& section) noexcept {
+float_layer float_layer_of(const convolution_shape& geometry, float_clamp limits, bool keeps_scalar_bits) noexcept {
   using convolution = kernels::float_convolution<Arch>;
+  convolution kernel(geometry, limits.min, limits.max);
+  if (keeps_scalar_bits) kernel.keep_scalar_bits();
+  const auto pack = [](const kernel_state& state, const float_weights& weights, auto packed) noexcept {
+    state.as<convolution>().pack(weights, packed);
+  };
+  const auto run = [](const kernel_state& state, std::size_t task, auto x, auto packed, auto y, auto scratch) noexcept {
+    state.as<convolution>().run(task, x, packed, y, scratch);
+  };
+  return {
+      kernel_state(kernel), kernel.packed_size(), kernel.scratch_size(), kernel.tasks(), geometry.terms(), pack, run};
+}
+
+template <class Arch>
+constexpr void fill_section(float_dense_kernels& section) noexcept {
   section.choose = [](const convolution_shape& geometry, float_clamp limits) noexcept {
-    const convolution kernel(geometry, limits.min, limits.max);
-    const auto pack = [](const kernel_state& state, const float_weights& weights, auto packed) noexcept {
-      state.as<convolution>().pack(weights, packed);
-    };
-    const auto run = [](const kernel_state& state, std::size_t task, auto x, auto packed, auto y,
-                        auto scratch) noexcept { state.as<convolution>().run(task, x, packed, y, scratch); };
-    return float_layer{
-        kernel_state(kernel), kernel.packed_size(), kernel.scratch_size(), kernel.tasks(), geometry.terms(), pack, run};
+    return float_layer_of<Arch>(geometry, limits, false);
+  };
+  section.choose_with_scalar_bits = [](const convolution_shape& geometry, float_clamp limits) noexcept {
+    return float_layer_of<Arch>(geometry, limits, true);
   };
 }
 
@@ -39670,6 +39735,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   isa instruction_set() const noexcept override {
     return node_.attributes.contains(same_bits_mark) ? isa::scalar : settings_.instruction_set;
   }
+  isa plan_instruction_set() const noexcept override { return settings_.instruction_set; }
   arithmetic_kind arithmetic() const noexcept override { return model_->arithmetic; }
   std::size_t threads() const noexcept override { return settings_.threads; }
 

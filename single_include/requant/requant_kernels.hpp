@@ -12926,6 +12926,13 @@ struct float_lanes {
     return Arch::multiply_add(a, b, c);
   }
 
+  /// The same with two roundings, as on `scalar`, whatever the compiler's flags allow it to fuse.
+  REQUANT_ALWAYS_INLINE static type multiply_then_add(type a, type b, type c) noexcept {
+    type product = a * b;
+    keep_in_memory(product);
+    return product + c;
+  }
+
   /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.
   REQUANT_ALWAYS_INLINE static type clamp(type x, type low, type high) noexcept {
     const type raised = xsimd::select(x < low, low, x);
@@ -12974,6 +12981,8 @@ class float_depthwise {
   constexpr float_depthwise(const convolution_shape& geometry, float_clamp limits) noexcept
       : shape_(geometry), limits_(limits) {}
 
+  constexpr void keep_scalar_bits() noexcept { keeps_scalar_bits_ = true; }
+
   constexpr std::size_t packed_size() const noexcept { return (1 + shape_.space.taps()) * channels(); }
   constexpr std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels()); }
 
@@ -12982,6 +12991,9 @@ class float_depthwise {
   }
 
   void run(std::size_t task, const float* x, const float* packed, float* y) const noexcept {
+    if constexpr (vector_architecture<Arch>) {
+      if (keeps_scalar_bits_) return float_depthwise<scalar>(shape_, limits_).run(task, x, packed, y);
+    }
     constexpr std::size_t lanes = float_lanes<Arch>::count;
     const std::size_t first = task * task_pixels();
     const std::size_t end = std::min(pixels(), first + task_pixels());
@@ -13054,6 +13066,7 @@ class float_depthwise {
 
   convolution_shape shape_;
   float_clamp limits_;
+  bool keeps_scalar_bits_ = false;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -13079,7 +13092,7 @@ struct float_tile {
 };
 
 /// With six rows, the sums, the weights and one broadcast input take 15 of x86-64's 16 registers.
-template <architecture Arch, std::size_t Rows>
+template <architecture Arch, std::size_t Rows, bool MayFuse>
 void multiply_float_tile(const float_tile& tile) noexcept {
   using lanes = float_lanes<Arch>;
   using vector = typename lanes::type;
@@ -13098,8 +13111,13 @@ void multiply_float_tile(const float_tile& tile) noexcept {
     REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < Rows; ++row) {
       const vector input(tile.x[row][term]);
-      left[row] = lanes::multiply_add(input, left_weights, left[row]);
-      right[row] = lanes::multiply_add(input, right_weights, right[row]);
+      if constexpr (MayFuse) {
+        left[row] = lanes::multiply_add(input, left_weights, left[row]);
+        right[row] = lanes::multiply_add(input, right_weights, right[row]);
+      } else {
+        left[row] = lanes::multiply_then_add(input, left_weights, left[row]);
+        right[row] = lanes::multiply_then_add(input, right_weights, right[row]);
+      }
     }
   }
   const strided_rows<float> y = tile.y;
@@ -13120,6 +13138,9 @@ class float_gemm {
  public:
   constexpr float_gemm(const convolution_shape& geometry, float_clamp limits) noexcept
       : shape_(geometry), limits_(limits) {}
+
+  /// Every set adds the terms in one order, so only fusing sets its results apart.
+  constexpr void keep_scalar_bits() noexcept { may_fuse_ = false; }
 
   constexpr std::size_t packed_size() const noexcept { return shape_.groups * panels() * panel_size(); }
   constexpr std::size_t tasks() const noexcept { return shape_.groups * panel_blocks() * row_blocks(); }
@@ -13218,11 +13239,18 @@ class float_gemm {
     return {scratch, terms.count};
   }
 
+  template <bool MayFuse, std::size_t... Index>
+  static constexpr auto tiles_by_height(std::index_sequence<Index...>) noexcept {
+    return std::array{&multiply_float_tile<Arch, Index + 1, MayFuse>...};
+  }
+
   /// Tiles of nearly equal height: a last one of a row or two would leave the multipliers waiting on their own results.
-  static void multiply_rows(std::size_t rows, float_tile tile) noexcept {
-    static constexpr auto by_height = []<std::size_t... Index>(std::index_sequence<Index...>) {
-      return std::array{&multiply_float_tile<Arch, Index + 1>...};
-    }(std::make_index_sequence<tile_rows>{});
+  void multiply_rows(std::size_t rows, float_tile tile) const noexcept {
+    constexpr auto heights = std::make_index_sequence<tile_rows>{};
+    static constexpr auto fastest = tiles_by_height<true>(heights);
+    // Without vectors the fastest tiles fuse nothing, so they serve for both.
+    static constexpr auto unfused = tiles_by_height<!vector_architecture<Arch>>(heights);
+    const auto& by_height = may_fuse_ ? fastest : unfused;
 
     const std::size_t tiles = ceil_div(rows, tile_rows);
     for (std::size_t index = 0; index < tiles; ++index) {
@@ -13237,6 +13265,7 @@ class float_gemm {
 
   convolution_shape shape_;
   float_clamp limits_;
+  bool may_fuse_ = true;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET
@@ -13261,6 +13290,13 @@ class float_convolution {
                                        float min = -std::numeric_limits<float>::infinity(),
                                        float max = std::numeric_limits<float>::infinity()) noexcept
       : shape_(geometry), gemm_(geometry, {min, max}), depthwise_(geometry, {min, max}) {}
+
+  /// Makes it give the bits of `scalar`, and so the same on every CPU. That is slower, since no product is fused with
+  /// its sum.
+  constexpr void keep_scalar_bits() noexcept {
+    gemm_.keep_scalar_bits();
+    depthwise_.keep_scalar_bits();
+  }
 
   /// How many floats `pack` writes.
   constexpr std::size_t packed_size() const noexcept {

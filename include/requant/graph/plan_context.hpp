@@ -96,7 +96,10 @@ class plan_context : public shape_context {
  public:
   virtual const operand& output(std::size_t index) const = 0;
 
-  virtual isa instruction_set() const noexcept = 0;  ///< for `detail::kernels_for`
+  /// For `detail::kernels_for`. It is `scalar` for a float node that must give the same bits on every CPU.
+  virtual isa instruction_set() const noexcept = 0;
+  /// The set of the whole plan, also for such a node.
+  virtual isa plan_instruction_set() const noexcept = 0;
   virtual arithmetic_kind arithmetic() const noexcept = 0;
   virtual std::size_t threads() const noexcept = 0;
 

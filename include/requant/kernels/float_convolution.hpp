@@ -24,6 +24,13 @@ class float_convolution {
                                        float max = std::numeric_limits<float>::infinity()) noexcept
       : shape_(geometry), gemm_(geometry, {min, max}), depthwise_(geometry, {min, max}) {}
 
+  /// Makes it give the bits of `scalar`, and so the same on every CPU. That is slower, since no product is fused with
+  /// its sum.
+  constexpr void keep_scalar_bits() noexcept {
+    gemm_.keep_scalar_bits();
+    depthwise_.keep_scalar_bits();
+  }
+
   /// How many floats `pack` writes.
   constexpr std::size_t packed_size() const noexcept {
     return is_depthwise() ? depthwise_.packed_size() : gemm_.packed_size();

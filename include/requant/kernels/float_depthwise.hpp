@@ -18,6 +18,8 @@ class float_depthwise {
   constexpr float_depthwise(const convolution_shape& geometry, float_clamp limits) noexcept
       : shape_(geometry), limits_(limits) {}
 
+  constexpr void keep_scalar_bits() noexcept { keeps_scalar_bits_ = true; }
+
   constexpr std::size_t packed_size() const noexcept { return (1 + shape_.space.taps()) * channels(); }
   constexpr std::size_t tasks() const noexcept { return ceil_div(pixels(), task_pixels()); }
 
@@ -26,6 +28,9 @@ class float_depthwise {
   }
 
   void run(std::size_t task, const float* x, const float* packed, float* y) const noexcept {
+    if constexpr (vector_architecture<Arch>) {
+      if (keeps_scalar_bits_) return float_depthwise<scalar>(shape_, limits_).run(task, x, packed, y);
+    }
     constexpr std::size_t lanes = float_lanes<Arch>::count;
     const std::size_t first = task * task_pixels();
     const std::size_t end = std::min(pixels(), first + task_pixels());
@@ -98,6 +103,7 @@ class float_depthwise {
 
   convolution_shape shape_;
   float_clamp limits_;
+  bool keeps_scalar_bits_ = false;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET

@@ -24,7 +24,7 @@ struct float_tile {
 };
 
 /// With six rows, the sums, the weights and one broadcast input take 15 of x86-64's 16 registers.
-template <architecture Arch, std::size_t Rows>
+template <architecture Arch, std::size_t Rows, bool MayFuse>
 void multiply_float_tile(const float_tile& tile) noexcept {
   using lanes = float_lanes<Arch>;
   using vector = typename lanes::type;
@@ -43,8 +43,13 @@ void multiply_float_tile(const float_tile& tile) noexcept {
     REQUANT_UNROLL(6)
     for (std::size_t row = 0; row < Rows; ++row) {
       const vector input(tile.x[row][term]);
-      left[row] = lanes::multiply_add(input, left_weights, left[row]);
-      right[row] = lanes::multiply_add(input, right_weights, right[row]);
+      if constexpr (MayFuse) {
+        left[row] = lanes::multiply_add(input, left_weights, left[row]);
+        right[row] = lanes::multiply_add(input, right_weights, right[row]);
+      } else {
+        left[row] = lanes::multiply_then_add(input, left_weights, left[row]);
+        right[row] = lanes::multiply_then_add(input, right_weights, right[row]);
+      }
     }
   }
   const strided_rows<float> y = tile.y;
@@ -65,6 +70,9 @@ class float_gemm {
  public:
   constexpr float_gemm(const convolution_shape& geometry, float_clamp limits) noexcept
       : shape_(geometry), limits_(limits) {}
+
+  /// Every set adds the terms in one order, so only fusing sets its results apart.
+  constexpr void keep_scalar_bits() noexcept { may_fuse_ = false; }
 
   constexpr std::size_t packed_size() const noexcept { return shape_.groups * panels() * panel_size(); }
   constexpr std::size_t tasks() const noexcept { return shape_.groups * panel_blocks() * row_blocks(); }
@@ -163,11 +171,18 @@ class float_gemm {
     return {scratch, terms.count};
   }
 
+  template <bool MayFuse, std::size_t... Index>
+  static constexpr auto tiles_by_height(std::index_sequence<Index...>) noexcept {
+    return std::array{&multiply_float_tile<Arch, Index + 1, MayFuse>...};
+  }
+
   /// Tiles of nearly equal height: a last one of a row or two would leave the multipliers waiting on their own results.
-  static void multiply_rows(std::size_t rows, float_tile tile) noexcept {
-    static constexpr auto by_height = []<std::size_t... Index>(std::index_sequence<Index...>) {
-      return std::array{&multiply_float_tile<Arch, Index + 1>...};
-    }(std::make_index_sequence<tile_rows>{});
+  void multiply_rows(std::size_t rows, float_tile tile) const noexcept {
+    constexpr auto heights = std::make_index_sequence<tile_rows>{};
+    static constexpr auto fastest = tiles_by_height<true>(heights);
+    // Without vectors the fastest tiles fuse nothing, so they serve for both.
+    static constexpr auto unfused = tiles_by_height<!vector_architecture<Arch>>(heights);
+    const auto& by_height = may_fuse_ ? fastest : unfused;
 
     const std::size_t tiles = ceil_div(rows, tile_rows);
     for (std::size_t index = 0; index < tiles; ++index) {
@@ -182,6 +197,7 @@ class float_gemm {
 
   convolution_shape shape_;
   float_clamp limits_;
+  bool may_fuse_ = true;
 };
 
 }  // namespace requant::detail::inline REQUANT_TARGET

@@ -147,6 +147,7 @@ REQUANT_LAZY class node_planner final : public plan_context {
   isa instruction_set() const noexcept override {
     return node_.attributes.contains(same_bits_mark) ? isa::scalar : settings_.instruction_set;
   }
+  isa plan_instruction_set() const noexcept override { return settings_.instruction_set; }
   arithmetic_kind arithmetic() const noexcept override { return model_->arithmetic; }
   std::size_t threads() const noexcept override { return settings_.threads; }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include <requant/simd/arch.hpp>
+#include <requant/simd/hints.hpp>
 
 namespace requant::detail::inline REQUANT_TARGET {
 
@@ -18,6 +19,13 @@ struct float_lanes {
   /// a * b + c, with one rounding or two.
   REQUANT_ALWAYS_INLINE static type multiply_add(type a, type b, type c) noexcept {
     return Arch::multiply_add(a, b, c);
+  }
+
+  /// The same with two roundings, as on `scalar`, whatever the compiler's flags allow it to fuse.
+  REQUANT_ALWAYS_INLINE static type multiply_then_add(type a, type b, type c) noexcept {
+    type product = a * b;
+    keep_in_memory(product);
+    return product + c;
   }
 
   /// NaN stays NaN, which `xsimd::min` and `xsimd::max` do not promise.

@@ -25,12 +25,14 @@ struct problem {
   floats bias{};
   float min = -infinity;
   float max = infinity;
+  bool keeps_scalar_bits = false;
 };
 
 /// Runs the tasks backwards, with scratch full of NaN, to show that neither matters.
 template <class Arch>
 floats convolve(const problem& given, bool transposed = false, float scale = 1) {
-  const kernels::float_convolution<Arch> kernel(given.geometry, given.min, given.max);
+  kernels::float_convolution<Arch> kernel(given.geometry, given.min, given.max);
+  if (given.keeps_scalar_bits) kernel.keep_scalar_bits();
   floats packed(kernel.packed_size(), std::nanf(""));
   if (transposed) {
     kernel.pack_transposed(given.w, given.bias, packed, scale);
@@ -153,6 +155,35 @@ TEST_CASE("float depthwise convolutions equal the definition for any window and 
     CAPTURE(trial);
     const std::size_t channels = pick(random, 2, 160);
     check_against_definition({pick(random, 1, 2), random_window(random), channels, channels, channels}, random);
+  }
+}
+
+TEST_CASE("a float convolution that keeps the scalar bits rounds each product before it is added") {
+  // (1 + 2^-12)^2 = 1 + 2^-11 + 2^-24, whose last term only a fused product keeps.
+  constexpr float factor = 1 + 0x1p-12F;
+  const problem given{.geometry = convolution_shape::matrix_product(1, 1, 1),
+                      .x = {factor},
+                      .w = {factor},
+                      .bias = {-1},
+                      .keeps_scalar_bits = true};
+  test::for_each_arch([&]<class Arch>(Arch) { CHECK(convolve<Arch>(given) == floats{0x1p-11F}); });
+}
+
+TEST_CASE("float convolutions that keep the scalar bits give them on every set") {
+  test::random_source random(4);
+  for (int trial = 0; trial < 40; ++trial) {
+    CAPTURE(trial);
+    const std::size_t channels = pick(random, 2, 120);
+    const bool is_depthwise = trial % 2 == 0;
+    const convolution_shape geometry{1, random_window(random), channels, is_depthwise ? channels : pick(random, 1, 40),
+                                     is_depthwise ? channels : 1};
+    const problem given{.geometry = geometry,
+                        .x = random.reals(geometry.input_size()),
+                        .w = random.reals(geometry.weight_size()),
+                        .bias = random.reals(geometry.output_channels),
+                        .keeps_scalar_bits = true};
+    const floats expected = convolve<scalar>(given);
+    test::for_each_arch([&]<class Arch>(Arch) { CHECK(convolve<Arch>(given) == expected); });
   }
 }
 

@@ -44,6 +44,7 @@ struct float_layer {
 
 struct float_dense_kernels {
   float_layer (*choose)(const convolution_shape&, float_clamp) noexcept;
+  float_layer (*choose_with_scalar_bits)(const convolution_shape&, float_clamp) noexcept;
 };
 
 }  // namespace requant::detail

@@ -12,8 +12,8 @@
 #include <requant/graph/operator.hpp>
 #include <requant/graph/shared_function.hpp>
 #include <requant/kernels/table/dense.hpp>
-#include <requant/kernels/table/float_dense.hpp>
 #include <requant/ops/linear/filter.hpp>
+#include <requant/ops/linear/float_product.hpp>
 
 namespace requant::detail {
 
@@ -75,8 +75,7 @@ REQUANT_LAZY void share_tasks(const frame& run, std::size_t tasks, std::size_t t
 }
 
 REQUANT_LAZY layer_step plan_float_layer(plan_context& context, const layer_request& request) {
-  const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set())
-                                 .choose(request.geometry, {request.clamp.min, request.clamp.max});
+  const float_layer kernel = float_kernel_for(context, request.geometry, {request.clamp.min, request.clamp.max});
   const auto packed = context.memoize(text("float ", kernel.packed_size, " ", request.geometry.terms()), [&] {
     const filter given = request.read();
     aligned_buffer memory(kernel.packed_size * sizeof(float));

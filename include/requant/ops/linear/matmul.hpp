@@ -12,6 +12,7 @@
 #include <requant/graph/operator.hpp>
 #include <requant/kernels/exact_products.hpp>
 #include <requant/ops/linear/family.hpp>
+#include <requant/ops/linear/float_product.hpp>
 #include <requant/ops/linear/layer_step.hpp>
 #include <requant/ops/linear/matrix_places.hpp>
 #include <requant/ops/terms.hpp>
@@ -76,7 +77,7 @@ struct product_batch {
 REQUANT_LAZY step plan_float_products(plan_context& context, const product_batch& batch, bool is_b_transposed,
                                       float alpha) {
   const auto geometry = convolution_shape::matrix_product(batch.rows, batch.depth, batch.columns);
-  const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set()).choose(geometry, {});
+  const float_layer kernel = float_kernel_for(context, geometry);
   const std::size_t output_stride = is_b_transposed ? batch.depth : 1;
   const std::size_t term_stride = is_b_transposed ? 1 : batch.columns;
   const std::vector<product_batch::pair> pairs = batch.pairs();

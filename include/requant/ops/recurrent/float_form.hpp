@@ -8,8 +8,8 @@
 #include <vector>
 
 #include <requant/graph/shared_function.hpp>
-#include <requant/kernels/table/float_dense.hpp>
 #include <requant/kernels/table/gates.hpp>
+#include <requant/ops/linear/float_product.hpp>
 #include <requant/ops/recurrent/sequence.hpp>
 
 namespace requant::detail {
@@ -70,7 +70,7 @@ struct float_recurrence {
   packed_product packed(const weight_rows& rows, std::size_t vectors) const {
     const std::size_t depth = layer.depth_of(rows);
     const auto geometry = convolution_shape::matrix_product(vectors, depth, rows.count);
-    const float_layer kernel = kernels_for<float_dense_kernels>(context.instruction_set()).choose(geometry, {});
+    const float_layer kernel = float_kernel_for(context, geometry);
     const tensor& stored = context.constant(rows.input);
     const std::vector<float> bias = biases_of(context, layer, rows);
     const auto pack = [&] {
