@@ -104,8 +104,8 @@ std::vector<std::string> operator_names() {
 
 namespace detail {
 
-/// An attribute that any node may have. Its floats then go through the scalar kernels, whose sums have one order on
-/// every CPU.
+/// An attribute that any node may have. Its floats then get the bits of the scalar kernels, whose sums have one order
+/// on every CPU.
 inline constexpr std::string_view same_bits_mark = "same_bits";
 
 /// How a message refers to a node.
