@@ -10,8 +10,6 @@
 #include <type_traits>
 #include <utility>
 
-#include <requant/core/config.hpp>
-
 namespace requant {
 
 /// A 32-bit integer with a sign and a shift of its own. All its arithmetic and conversions take integer instructions
@@ -34,7 +32,7 @@ class wide_real {
 
   // NOLINTBEGIN(google-explicit-constructor): it takes part in arithmetic as the built-in numbers do
   template <std::integral Integer>
-  REQUANT_ALWAYS_INLINE constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
+  constexpr wide_real(Integer number) noexcept : wide_real(scaled(number, 0)) {}
 
   template <std::floating_point Float>
   constexpr wide_real(Float number) noexcept : wide_real(from_bits<Float>(std::bit_cast<bits_of<Float>>(number))) {}
@@ -42,14 +40,15 @@ class wide_real {
 
   /// number * 2^exponent
   template <std::integral Integer>
-  REQUANT_ALWAYS_INLINE static constexpr wide_real scaled(Integer number, int exponent) noexcept {
+  static constexpr wide_real scaled(Integer number, int exponent) noexcept {
     const bool is_negative = std::cmp_less(+number, 0);
     const auto bits = static_cast<std::uint64_t>(number);
     return of({is_negative, is_negative ? 0 - bits : bits, exponent});
   }
 
-  /// The nearest to `exact`, whose magnitude may have any number of bits.
-  REQUANT_ALWAYS_INLINE static constexpr wide_real of(parts exact) noexcept {
+  /// The nearest to `exact`, whose magnitude may have any number of bits. Forced inline along with `scaled`, it gives
+  /// wrong numbers with g++ 12 at -O1 on 32-bit Arm.
+  static constexpr wide_real of(parts exact) noexcept {
     if (exact.magnitude == 0) return {};
     const int spare = std::countl_zero(exact.magnitude);
     const std::uint64_t rounded = (((exact.magnitude << spare) >> 31) + 1) >> 1;
@@ -65,7 +64,7 @@ class wide_real {
   /// It becomes an infinite float, and stands for one.
   static constexpr wide_real greatest() noexcept { return scaled(1, 2 * greatest_exponent); }
 
-  REQUANT_ALWAYS_INLINE constexpr parts split() const noexcept {
+  constexpr parts split() const noexcept {
     if (code_ == 0) return {};
     const std::int64_t held = std::clamp(code_, -greatest_code, greatest_code);
     const std::int64_t size = held < 0 ? -held : held;
